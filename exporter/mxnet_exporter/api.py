@@ -1,0 +1,164 @@
+"""What a training script calls."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from contextlib import contextmanager, suppress
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Iterator
+
+from .errors import InputError
+
+if TYPE_CHECKING:
+    from .session import Session
+    from .settings import Settings
+
+
+class Exporter:
+    """What `start()` returns. When the exporter is off or has stopped, its methods do nothing."""
+
+    def __init__(self) -> None:
+        self._session: Session | None = None
+        self._url: str | None = None
+
+    @property
+    def url(self) -> str | None:
+        """As in `http://127.0.0.1:10042`; None if this process has served nothing."""
+        server = self._session.server if self._session else None
+        return server.url if server else self._url
+
+    def flush(self) -> None:
+        """Waits for MXNet's queued work, then brings the metrics up to date with it."""
+        session = self._session
+        if session:
+            if session.probe.attachment.mx:
+                session.probe.attachment.mx.nd.waitall()
+            session.probe.flush()
+
+    def accept_baseline(self) -> None:
+        """Clears standing slowdowns and learns the current speed as normal."""
+        for run in self._session.service.runs() if self._session else ():
+            run.accept_baseline()
+
+    def stop(self) -> None:
+        """Waits for MXNet's queued work, counts it, and puts everything back as it was."""
+        try:
+            if self._session and self._session.probe.attachment.mx:
+                self._session.probe.attachment.mx.nd.waitall()
+        except BaseException:
+            self._end(failed=True)
+            raise
+        self._end(failed=False)
+
+    def _end(self, failed: bool) -> None:
+        with _lock:
+            self._url, session, self._session = self.url, self._session, None
+            if session:
+                session.failed |= failed
+                session.stop()
+
+    def _at_exit(self) -> None:
+        with suppress(Exception):
+            self._end(self._session is not None and self._session.ended_badly())
+
+    def __enter__(self) -> Exporter:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if is_failure(error):
+            self._end(failed=True)
+        else:
+            self.stop()
+
+
+_lock = threading.RLock()
+_current = Exporter()
+_watching_forks = False
+
+
+def is_failure(error: BaseException | None) -> bool:
+    return error is not None and not (isinstance(error, SystemExit) and error.code in (None, 0))
+
+
+def start(**settings: Any) -> Exporter:
+    """Starts the exporter, or returns the one that is running. docs/settings.md lists the settings.
+
+    Raises InputError for a wrong setting. Nothing else that goes wrong here stops the script.
+    """
+    from .log import show_messages
+    from .settings import load
+
+    show_messages()
+    return start_with(load(settings))
+
+
+def start_with(settings: Settings) -> Exporter:
+    global _current, _watching_forks
+    from .log import logger
+    from .probe.launcher import trains
+
+    with _lock:
+        if _current._session:
+            if settings not in (_current._session.settings, type(settings)()):
+                logger.info("already running, with its earlier settings; call stop() first to change them")
+            return _current
+        exporter = _current = Exporter()
+        if not settings.enabled or not trains(os.environ) or _is_spawned_worker():
+            return exporter
+        if not _watching_forks:
+            _watching_forks = True
+            os.register_at_fork(after_in_child=_leave_child)
+        try:
+            from .session import Session
+
+            exporter._session = Session(settings, exporter._at_exit)
+            exporter._session.start()
+        except InputError:
+            raise
+        except Exception as error:
+            logger.warning("could not start, and training goes on without it: %r", error)
+            with suppress(Exception):
+                exporter._end(failed=False)
+        return exporter
+
+
+def mark_failed() -> None:
+    if _current._session:
+        _current._session.failed = True
+
+
+def _is_spawned_worker() -> bool:
+    """A spawned worker imports the script again, and so reaches a `start()` at its top."""
+    process = sys.modules.get("multiprocessing.process")
+    return bool(process and getattr(process.current_process(), "_inheriting", False))
+
+
+def _leave_child() -> None:
+    global _lock
+    _lock = threading.RLock()
+    session, _current._session = _current._session, None
+    if session:
+        with suppress(Exception):
+            session.leave_child()
+
+
+@contextmanager
+def phase(name: str) -> Iterator[None]:
+    """Steps that end inside the block carry `name` as their phase. Training and validation need no help."""
+    steps = _current._session.probe.attachment.steps if _current._session else None
+    previous = steps.set_phase(str(name).encode(errors="replace")[:64].decode(errors="ignore")) if steps else None
+    try:
+        yield
+    finally:
+        if steps:
+            steps.set_phase(previous)
+
+
+def step(samples: int | None = None) -> None:
+    """Ends a step in a loop that has no Trainer or Module. From then on, nothing else ends one."""
+    if _current._session:
+        _current._session.probe.attachment.hooks.explicit_step(samples)

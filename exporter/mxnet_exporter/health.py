@@ -1,0 +1,70 @@
+"""A part of ours that may fail: it turns off, says so once, shows in the metrics and tries again."""
+
+from __future__ import annotations
+
+import time
+from contextlib import contextmanager
+from typing import Iterator
+
+from .log import logger
+from .window import SourceHealth
+
+_LONGEST_REST_SECONDS = 30.0
+
+
+class Source:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.on = True  # read on the training thread's hot path
+        self.up = True
+        self.dropped = 0
+        self.cpu_seconds = 0.0
+        self._errors = 0
+        self._message = ""
+        self._succeeded_at: float | None = None
+        self._rest = 0.25
+        self._retry_at = 0.0
+
+    def succeeded(self) -> None:
+        self.up = True
+        self._succeeded_at = time.monotonic()
+        self._rest = 0.25
+
+    def failed(self, cause: BaseException | str) -> None:
+        self.on = self.up = False
+        self._message = cause if isinstance(cause, str) else f"{type(cause).__name__}: {cause}"
+        self._rest = min(2 * self._rest, _LONGEST_REST_SECONDS)
+        self._retry_at = time.monotonic() + self._rest
+        self._errors += 1
+        if self._errors == 1:
+            logger.warning("'%s' is off for now, training goes on: %s", self.name, self._message)
+
+    def stood_aside(self, reason: str) -> None:
+        """Off for a reason that is nobody's fault."""
+        self.up = False
+        if reason != self._message:
+            self._message = reason
+            logger.warning("%s", reason)
+
+    def ready(self) -> bool:
+        """Whether to try: a failed source rests, longer each time."""
+        if not self.on and time.monotonic() >= self._retry_at:
+            self.on = True
+        return self.on
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        started = time.thread_time()
+        try:
+            yield
+        except Exception as error:
+            self.failed(error)
+        else:
+            self.succeeded()
+        finally:
+            self.cpu_seconds += time.thread_time() - started
+
+    def health(self) -> SourceHealth:
+        age = None if self._succeeded_at is None else time.monotonic() - self._succeeded_at
+        message = "" if self.up else self._message[:300].encode(errors="replace").decode()
+        return SourceHealth(self.up, self._errors, self.dropped, self.cpu_seconds, age, message)

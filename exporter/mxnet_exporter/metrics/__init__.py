@@ -1,0 +1,1 @@
+"""Presents runs in the Prometheus text format. Calls neither MXNet nor NVML."""

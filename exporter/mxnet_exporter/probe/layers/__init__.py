@@ -1,0 +1,1 @@
+"""Learns the running network, by running one step an operator at a time."""

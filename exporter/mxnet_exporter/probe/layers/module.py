@@ -1,0 +1,62 @@
+"""Follows a Module step. A monitor cannot be taken off an executor, so a twin that shares its memory runs it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...read.symbol import read_symbol
+from ...window import Visit
+from .recording import Feed, Recording, Weight, device_of
+from .symbolic import SymbolRun, keeps_state
+
+
+def follow_module(recording: Recording, module: Any, batch: Any) -> None:
+    group = module._exec_group
+    if isinstance(batch, list) or [array.shape for array in batch.data] != [d.shape for d in module.data_shapes]:
+        recording.over = True  # the executors are about to be replaced
+        return
+    graph = read_symbol(module.symbol.tojson(remove_amp_cast=False))
+    for index, executor in enumerate(group.execs):
+        arguments, gradients = executor.arg_dict, executor.grad_dict
+        weights = {name: Weight(name, arguments[name], gradients.get(name)) for name in group.param_names}
+        weights.update({name: Weight(name, array, None) for name, array in executor.aux_dict.items()})
+        feeds = {name: Feed(name, list(array.shape)) for name, array in arguments.items()}
+        run = SymbolRun(recording, graph, feeds, weights, device_of(executor.outputs[0]))
+        if not keeps_state(graph) and executor._monitor_callback is None and not executor._group2ctx:
+            group.execs[index] = _twin(recording, run, group.execs, index)
+
+
+def _twin(recording: Recording, run: SymbolRun, executors: list[Any], index: int) -> Any:
+    original = executors[index]
+    twin = original.reshape(**{name: array.shape for name, array in original.arg_dict.items()})
+    kind, passes = type(twin), []
+
+    def note(name: str, array: Any, interval: tuple[int, int]) -> None:
+        if passes[-1] == "forward":
+            return run.forward(name, array, interval)
+        node = run.backward_node(name)
+        if node is not None:
+            recording.visits.append(Visit(node, True, None, *interval))
+
+    def follow(method: str, *arguments: Any, **named: Any) -> Any:
+        passes.append(method)
+        if recording.live:
+            recording.settle()
+        with recording.calling_back():
+            return getattr(kind, method)(twin, *arguments, **named)
+
+    def forward(*arguments: Any, **named: Any) -> Any:
+        if not passes:
+            return follow("forward", *arguments, **named)
+        # Not earlier: the script reads the twin's outputs after the update.
+        executors[index] = original
+        del twin.forward, twin.backward
+        return original.forward(*arguments, **named)
+
+    twin.set_monitor_callback(
+        lambda name, handle: recording.from_engine(handle, lambda *seen: note(name.decode(), *seen))
+    )
+    twin.forward = forward
+    twin.reshape = original.reshape  # or the monitor would pass to executors for other batch sizes
+    twin.backward = lambda *arguments, **named: follow("backward", *arguments, **named)
+    return twin

@@ -1,0 +1,120 @@
+"""Keeps the step under way, on the training thread. It never waits for the engine."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from functools import lru_cache
+from math import prod
+from typing import Any, Callable, Sequence, Tuple
+
+from .. import units
+from ..health import Source
+from ..window import STEP_MARK, TRAIN, VALIDATION, Step
+from .layers.mapper import Mapper
+from .marks import Marks
+from .profiler import Profiler
+
+Shapes = Tuple[Tuple[int, ...], ...]
+_MOST_QUEUED = 50_000
+_MOST_PHASES = 16
+_SECONDS_BETWEEN_MARKS = 0.05  # while no trace is being taken
+
+
+class Steps:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.marks: Marks | None = None
+        self.profiler: Profiler | None = None
+        self.mark_every_step = False
+        self.mapper: Mapper | None = None
+        self.thread = threading.get_ident()
+        self.explicit = False  # the script calls step(), so nothing else ends one
+        self.number = 0
+        self._finished: deque[Step] = deque()
+        self._phase: str | None = None
+        self._phases = {TRAIN, VALIDATION}
+        self._began: float | None = None
+        self._created = time.perf_counter()
+        self._marked_at = 0.0
+        self._inputs: list[Shapes] = []
+        self._data_wait: float | None = None
+        self._saw_network = False
+        self._inferences = [0, 0, 0]  # in this training step and the two before
+
+    def _recording(self) -> bool:
+        """Whether the profiler records for us. Our marks have no place in the script's own profile."""
+        return self.profiler is not None and self.profiler.recording
+
+    def take(self) -> list[Step]:
+        return [self._finished.popleft() for _ in range(len(self._finished))]
+
+    def set_phase(self, name: str | None) -> str | None:
+        if name is not None and name not in self._phases:
+            if len(self._phases) < _MOST_PHASES:
+                self._phases.add(name)
+            else:
+                name = "(other)"
+        previous, self._phase = self._phase, name
+        self._inferences = [0, 0, 0]
+        return previous
+
+    def waited_for_data(self, since: float) -> None:
+        if threading.get_ident() == self.thread:
+            self._began = self._began or since
+            self._data_wait = (self._data_wait or 0.0) + time.perf_counter() - since
+
+    def network_called(self, shapes: Shapes, training: bool, now: float) -> bool:
+        """True if this call is a validation step of its own, to be ended when it returns."""
+        self._began = self._began or now
+        own_step = False
+        if not training and not self.explicit:
+            # A teacher, a target network or a generator infers in every training step.
+            self._inferences[0] += 1
+            own_step = self._inferences[0] > min(self._inferences[1:])
+        if own_step:
+            self._inputs = [shapes]
+        elif shapes not in self._inputs and len(self._inputs) < 4:
+            self._inputs.append(shapes)
+        if self.mapper and self.mapper.armed and self._recording() and threading.get_ident() == self.thread:
+            self.mapper.consider(self._phase or (VALIDATION if own_step else TRAIN), _describe((shapes,))[0])
+        return own_step
+
+    def updated(self, samples: int | None, written: Callable[[], Sequence[Any]], optimizer: Any) -> None:
+        # A second trainer with no forward pass in between finishes the same step.
+        if not self.explicit and (self._inputs or not self._saw_network):
+            self.end(TRAIN, samples, written, optimizer)
+
+    def end(
+        self, phase: str, samples: int | None, written: Callable[[], Sequence[Any]], optimizer: Any = None
+    ) -> None:
+        """`written` gives arrays that are complete only when the engine has finished this step."""
+        now = time.perf_counter()
+        seconds = now - (self._began or self._created)
+        shape, size = _describe(tuple(self._inputs))
+        serialized = self.mapper is not None and self.mapper.step_ended(optimizer)
+        self.number += 1
+        if len(self._finished) < _MOST_QUEUED:
+            start = int((time.time() - seconds) * 1e6)
+            self._finished.append(
+                Step(self.number, self._phase or phase, start, seconds, samples, self._data_wait, shape, size, serialized)
+            )
+        else:
+            self.source.dropped += 1
+        if phase == TRAIN:
+            self._inferences = [0, *self._inferences[:2]]
+            self._saw_network = self._saw_network or bool(self._inputs)
+            self.thread = threading.get_ident()
+        self._began, self._inputs, self._data_wait = now, [], None
+        due = self.mark_every_step or serialized or now - self._marked_at > _SECONDS_BETWEEN_MARKS
+        if due and self.marks and self._recording():
+            self._marked_at = now
+            self.marks.push(f"{STEP_MARK}{self.number}", written())
+
+
+@lru_cache(maxsize=512)
+def _describe(inputs: tuple[Shapes, ...]) -> tuple[str, int]:
+    shapes = [shape for call in inputs for shape in call]
+    # Each call's first input, not the sum: a fixed-size state would hide a sequence that grew.
+    return ", ".join(map(units.shape, shapes)), max(map(prod, (call[0] for call in inputs if call)), default=0)

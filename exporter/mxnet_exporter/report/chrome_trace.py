@@ -1,0 +1,95 @@
+"""Traced stretches of a run as one valid Chrome trace, for Perfetto."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import Any, Dict, Iterable, Iterator, Sequence
+
+import msgspec
+
+from ..pacing import breathe
+from ..read.records import MEMORY_SECTIONS
+from ..stats.graph import Graphs, place_by_order
+from ..stats.history import Point
+from ..stats.timeline import Stretch
+from ..window import OWN_PREFIX, Node
+from .model import REPORT_VERSION
+
+Event = Dict[str, Any]
+_MOST_CANDIDATES = 12
+
+
+def chrome_trace(stretches: Sequence[Stretch], graphs: Graphs, history: Iterable[Point]) -> bytes:
+    events, parts = _Events(graphs).of(stretches, history), []
+    while batch := list(islice(events, 100)):
+        breathe()
+        parts.append(msgspec.json.encode(batch)[1:-1])
+    ending = b'\n],"displayTimeUnit":"ms","otherData":{"version":%d}}\n' % REPORT_VERSION
+    return b'{"traceEvents":[\n' + b",\n".join(parts) + ending
+
+
+class _Events:
+    def __init__(self, graphs: Graphs) -> None:
+        self._graphs = graphs
+        self._processes: dict[str, int] = {}
+        self._threads: dict[object, int] = {}  # MXNet's ids are too large for JavaScript
+        self._announcements: list[Event] = []
+
+    def of(self, stretches: Sequence[Stretch], history: Iterable[Point]) -> Iterator[Event]:
+        times = [call.start for stretch in stretches for call in stretch.calls[:1] + stretch.calls[-1:]]
+        for source in (*map(self._stretch, stretches), self._utilization(history, times)):
+            for event in source:
+                while self._announcements:
+                    yield self._announcements.pop()
+                yield event
+
+    def _event(self, phase: str, process: str, thread: object, name: str, category: str, **rest: Any) -> Event:
+        if process not in self._processes:
+            pid = self._processes[process] = len(self._processes) + 1
+            self._announcements.append({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": process}})
+        tid = self._threads.setdefault((process, thread), 1000 + len(self._threads))
+        return {"name": name, "cat": category, "ph": phase, "pid": self._processes[process], "tid": tid, **rest}
+
+    def _stretch(self, stretch: Stretch) -> Iterator[Event]:
+        details = {key: _layer(node) for key, node in stretch.layers.items()}
+        for run in stretch.steps:
+            step, graph = run.step, self._graphs.find(run.step.phase, run.step.shape)
+            for placement in place_by_order(run.calls, graph.order) if graph else ():
+                nodes = [graph.nodes[index] for index in placement.candidates[:_MOST_CANDIDATES]] if graph else []
+                exact = _layer(nodes[0], with_shapes=graph is not None and graph.shape == step.shape)
+                doubt = {"candidates": [node.layer for node in nodes]}
+                details[id(placement.call)] = exact if len(nodes) == 1 else doubt
+            if run.calls:
+                start = run.end - run.microseconds if run.microseconds else run.calls[0].start
+                about = {"step": step.number, "shape": step.shape, "samples": step.samples}
+                yield self._event("X", "steps", 0, step.phase, "step", ts=start, dur=run.end - start, args=about)
+        for call in stretch.calls:
+            if not call.name.startswith(OWN_PREFIX):
+                event = self._event(
+                    "X", call.device or "unknown device", call.thread, call.name, "operator", ts=call.start, dur=call.duration
+                )
+                yield {**event, "args": details[id(call)]} if id(call) in details else event
+        for device, samples in stretch.memory.items():
+            name = f"Memory: {device}"
+            for time, used in samples:
+                yield self._event("C", "memory", 0, name, MEMORY_SECTIONS[0], ts=time, args={name: used})
+        for item in stretch.ranges:
+            form = {"s": "t"} if item.duration is None else {"dur": item.duration}
+            phase = "i" if item.duration is None else "X"
+            yield self._event(phase, f"user: {item.domain}", item.name, item.name, item.domain, ts=item.start, **form)
+        for value in stretch.counters:
+            yield self._event(
+                "C", f"user: {value.domain}", 0, value.name, value.domain, ts=value.time, args={value.name: value.value}
+            )
+
+    def _utilization(self, history: Iterable[Point], times: Sequence[int]) -> Iterator[Event]:
+        for point in history if times else ():
+            time = round(point.time * 1e6)
+            if min(times) - 3e6 <= time <= max(times) + 3e6:
+                for name, share in {"process CPU": point.cpu_ratio, **point.gpu_utilization}.items():
+                    if share is not None:
+                        yield self._event("C", "utilization", 0, name, "utilization", ts=time, args={"percent": 100 * share})
+
+
+def _layer(node: Node, with_shapes: bool = True) -> Event:
+    return {"layer": node.layer, "inputs": node.inputs, **({"input_shapes": node.input_shapes} if with_shapes else {})}

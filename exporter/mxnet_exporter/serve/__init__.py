@@ -1,0 +1,1 @@
+"""Gets metrics and pages to those who ask, or pushes them."""

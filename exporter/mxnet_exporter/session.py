@@ -1,0 +1,137 @@
+"""Wires a probe to a spool, or to statistics and a server in the same process."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+import uuid
+from contextlib import suppress
+from typing import Any, Callable
+
+from .health import Source
+from .log import logger
+from .probe import launcher
+from .probe.patches import Function, Patches
+from .probe.probe import Probe
+from .report.output import write_report
+from .serve.push import Pusher
+from .serve.server import Server
+from .serve.service import Service
+from .serve.tls import load_context
+from .settings import Settings
+from .spool.directory import RunDirectory
+from .spool.reader import file_chunks
+from .spool.writer import SpoolWriter
+from .stats.run import Run
+from .window import Request, RunInfo, Window
+
+_SPARE_PORTS = 64
+_DEAD_RUNS_KEPT = 16  # in a spool that no sidecar tidies
+
+
+class _InProcess:
+    def __init__(self) -> None:
+        self.runs: list[Run] = []
+
+    def accept(self, window: Window, fragment: str | None) -> None:
+        self.runs = self.runs or [Run(window)]
+        self.runs[0].fold(window, file_chunks(fragment))
+
+    def takes_traces(self) -> bool:
+        return True
+
+    def request(self) -> Request:
+        return self.runs[0].take_request()
+
+
+class Session:
+    def __init__(self, settings: Settings, at_exit: Callable[[], None]) -> None:
+        self.settings = settings
+        self.failed = False
+        self.server: Server | None = None
+        self._tls = load_context(settings.web_config) if settings.web_config and not settings.spool else None
+        run_id, wanted = uuid.uuid4().hex[:16], settings.rank or launcher.rank(os.environ)
+        self._directory = RunDirectory(run_id, settings.spool)
+        self._directory.clear_abandoned(_DEAD_RUNS_KEPT if settings.spool else 0)
+        self.rank = self._directory.claim_rank(wanted)
+        if wanted and self.rank != wanted:
+            logger.warning("rank %s is taken in this spool, so this process is rank %s", wanted, self.rank)
+        run = RunInfo(
+            run_id,
+            self.rank,
+            time.time(),
+            settings.mode,
+            settings.interval,
+            settings.trace_budget,
+            settings.slowdown_factor,
+            settings.baseline_hold,
+            settings.max_names,
+            settings.user_ranges,
+        )
+        in_process = _InProcess()
+        self.service = Service(lambda: in_process.runs)
+        sink = SpoolWriter(self._directory, settings.spool_limit) if settings.spool else in_process
+        self.probe = Probe(settings, run, self._directory, sink, at_exit)
+        self._pusher: Pusher | None = None
+        self._patches = Patches()
+        self._error_before = getattr(sys, "last_value", None)
+        self._exit_failed_at_step: int | None = None
+
+    def start(self) -> None:
+        settings = self.settings
+        self._patches.wrap(sys, "exit", self._wrap_exit)
+        self.probe.start()
+        if settings.spool:
+            logger.info("rank %s writes to %s, for 'mxnet-exporter sidecar' to serve", self.rank, settings.spool)
+            if settings.report or settings.pushgateway:
+                logger.warning("with a spool, give report and pushgateway to the sidecar: they do nothing here")
+            return
+        self.server = Server(self.service, settings.host, self._tls, polite=True)
+        self.server.listen_when_possible(settings.port and settings.port + launcher.local_rank(os.environ), _SPARE_PORTS)
+        if self.server.url:
+            logger.info("live page at %s/ and metrics at %s/metrics", self.server.url, self.server.url)
+        if settings.pushgateway:
+            self._pusher = Pusher(self.service, settings)
+
+    def _wrap_exit(self, original: Function) -> Function:
+        def exit_noting_status(status: Any = None, /) -> Any:  # an exit hook cannot see it
+            self._exit_failed_at_step = None if status in (None, 0) else self.probe.attachment.steps.number
+            return original(status)
+
+        return exit_noting_status
+
+    def ended_badly(self) -> bool:
+        uncaught = getattr(sys, "last_value", None) is not self._error_before
+        interactive = hasattr(sys, "ps1") or "IPython" in sys.modules
+        return self._exit_failed_at_step == self.probe.attachment.steps.number or (uncaught and not interactive)
+
+    def stop(self) -> None:
+        settings = self.settings
+        try:
+            self._patches.undo()
+            self.probe.stop("failed" if self.failed else "finished")
+            if self._pusher:
+                self._pusher.finish()
+            if settings.report and self.server:
+                with Source("report").attempt():
+                    stem, suffix = os.path.splitext(settings.report)
+                    path = settings.report if self.rank == "0" else f"{stem}-rank{self.rank}{suffix}"
+                    write_report(self.service.report(), path)
+                    logger.info("wrote %s", path)
+            if settings.linger and self.server and self.server.url:
+                with suppress(KeyboardInterrupt):
+                    self.service.wait_for_scrape(settings.linger)
+        finally:
+            if self.server:
+                self.server.close()
+            if not settings.spool:
+                self._directory.remove()
+            self._directory.close()
+
+    def leave_child(self) -> None:
+        self._patches.undo()
+        self.probe.leave()
+        self._directory.close()
+        if self.server:
+            self.server.close_in_child()

@@ -1,0 +1,190 @@
+"""Every setting, defined once: argument, flag, environment variable and YAML key."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+import re
+from typing import Any, Callable, Mapping
+from urllib.parse import urlsplit
+
+from .errors import InputError, nearest
+from .log import logger
+from .yaml_file import read_mapping
+
+ENV_PREFIX = "MXNET_EXPORTER_"
+_TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+_TIME_UNITS = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_SIZE_UNITS = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "mi": 2**20, "gi": 2**30, "mib": 2**20, "gib": 2**30}
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in _TRUE + _FALSE:
+        raise ValueError(nearest(text, ("true", "false")))
+    return text.lower() in _TRUE
+
+
+def _choice(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError(nearest(text, choices))
+        return text.lower()
+
+    return parse
+
+
+def _quantity(low: float, high: float, wanted: str, units: Mapping[str, float]) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        match = re.fullmatch(r"([\d.]+(?:e[-+]?\d+)?)\s*([a-z%]*)", text.lower())
+        try:
+            value = float(match[1]) * {"": 1, **units}[match[2]] if match else math.nan
+        except (KeyError, ValueError):
+            value = math.nan
+        if not low <= value <= high:
+            raise ValueError(f"Use {wanted}.")
+        return value
+
+    return parse
+
+
+def _seconds(low: float, high: float) -> Callable[[str], float]:
+    return _quantity(low, high, f"{low:g} to {high:.0f} seconds, or a unit as in 90s, 5m or 6h", _TIME_UNITS)
+
+
+def _whole(low: int, high: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"[0-9]{1,9}", text) or not low <= int(text) <= high:
+            raise ValueError(f"Use a whole number from {low} to {high}.")
+        return int(text)
+
+    return parse
+
+
+def _rank(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}", text):
+        raise ValueError("Use up to 63 letters, digits, dots, dashes and underscores.")
+    return text
+
+
+def _url(text: str) -> str:
+    url = text if "://" in text else f"http://{text}"
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("Use an address such as http://pushgateway:9091.")
+    return url.rstrip("/")
+
+
+def _path(text: str) -> str:
+    return os.path.abspath(os.path.expanduser(text))  # the script may change directory later
+
+
+def _setting(default: Any, parse: Callable[[str], Any], help_text: str) -> Any:
+    return dataclasses.field(default=default, metadata={"parse": parse, "help": help_text})
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    enabled: bool = _setting(True, _boolean, "False turns everything off.")
+    config: str | None = _setting(None, _path, "A YAML file with any of the other settings.")
+    host: str = _setting("127.0.0.1", str, "The address to listen on.")
+    port: int = _setting(10042, _whole(0, 65535), "The port, plus the local rank. 0 picks a free one.")
+    web_config: str | None = _setting(None, _path, "A Prometheus web configuration file, for TLS.")
+    rank: str | None = _setting(None, _rank, "The rank label. Unset: from the launcher, else 0.")
+    mode: str = _setting(
+        "auto",
+        _choice("auto", "full", "light"),
+        "auto traces within the budget, full traces every call, light records only now and then.",
+    )
+    trace_budget: float = _setting(
+        0.01,
+        _quantity(0, 1, "a share from 0 to 1, or a percentage such as 2%", {"%": 0.01}),
+        "The share of one core that tracing and parsing may use.",
+    )
+    interval: float = _setting(1.0, _seconds(0.05, 10), "Seconds between two reads of the profiler.")
+    slowdown_factor: float = _setting(
+        10.0, _quantity(3, 1000, "a number from 3 to 1000", {"x": 1}), "The slowdown that must be caught."
+    )
+    baseline_hold: float = _setting(
+        21600.0, _seconds(1, 365 * 86400), "Seconds until a lasting slowdown becomes the new normal."
+    )
+    layers: str = _setting(
+        "auto",
+        _choice("auto", "request", "off"),
+        "When to run a step serialized to map layers: auto, only on request, or off.",
+    )
+    max_names: int = _setting(500, _whole(1, 10000), "Operator or range names kept apart; the rest fold.")
+    c_api: bool = _setting(False, _boolean, "Also export C API calls. Costs several times more.")
+    user_ranges: bool = _setting(False, _boolean, "Also export the script's profiler tasks and counters.")
+    spool: str | None = _setting(None, _path, "Write to this directory for a sidecar, and serve nothing.")
+    spool_limit: float = _setting(
+        64e6, _quantity(1e5, 1e12, "100kB or more, as in 64MB", _SIZE_UNITS), "Bytes one trainer may spool."
+    )
+    pushgateway: str | None = _setting(None, _url, "Push to this Pushgateway, on a period and at exit.")
+    push_job: str = _setting("mxnet", str, "The job label of pushed metrics.")
+    push_interval: float = _setting(15.0, _seconds(0.1, 3600), "Seconds between pushes.")
+    push_timeout: float = _setting(2.0, _seconds(0.1, 60), "Seconds that the last push may hold up exit.")
+    report: str | None = _setting(None, _path, "Write a report here at exit: .html, .json or text.")
+    linger: float | None = _setting(
+        None, _seconds(0, 3600), "Seconds to wait for a last scrape at exit. Unset: 0, or 20 in a sidecar."
+    )
+
+
+FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _parse(name: str, value: object, place: str) -> object:
+    if name not in FIELDS:
+        raise InputError(f"{place}: there is no setting '{name}'. {nearest(name, FIELDS)}")
+    text = str(value).strip()
+    try:
+        if not text or isinstance(value, (list, dict, tuple)):
+            raise ValueError("Give it one plain value.")
+        return FIELDS[name].metadata["parse"](text)
+    except ValueError as error:
+        raise InputError(f"{place}: '{text[:80]}' is not a valid {name}. {error}") from None
+
+
+def _from_environment(environ: Mapping[str, str]) -> dict[str, object]:
+    values = {}
+    for variable, text in environ.items():
+        name = variable[len(ENV_PREFIX) :].lower()
+        # Kubernetes sets such variables in every pod when a Service is named mxnet-exporter.
+        injected = text.startswith("tcp://") or re.search(r"(^|_)(service_|port_\d)", name)
+        if not variable.startswith(ENV_PREFIX) or not text or injected:
+            continue
+        if name in FIELDS:
+            values[name] = _parse(name, text, variable)
+        else:
+            logger.warning("%s is ignored: there is no such setting. %s", variable, nearest(name, FIELDS))
+    return values
+
+
+def _from_file(path: str) -> dict[str, object]:
+    values = {}
+    for key, (line, value) in read_mapping(path).items():
+        name = key.lower().replace("-", "_")
+        if name == "config":
+            raise InputError(f"{path}, line {line}: a file cannot name another one. Remove 'config'.")
+        if value is not None or name not in FIELDS:
+            values[name] = _parse(name, value, f"{path}, line {line}")
+    return values
+
+
+def load(
+    arguments: Mapping[str, object], environ: Mapping[str, str] = os.environ, *, flags: bool = False
+) -> Settings:
+    """Arguments win over the environment, and that over the file. The off switch wins over all."""
+    if environ.get(ENV_PREFIX + "ENABLED", "").strip().lower() in _FALSE:
+        return Settings(enabled=False)
+    values: dict[str, Any] = _from_environment(environ)
+    for name, value in arguments.items():
+        if value is not None or name not in FIELDS:
+            values[name] = _parse(name, value, flag_of(name) if flags else "start()")
+    if "config" in values:
+        values = {**_from_file(values["config"]), **values}
+    return Settings(**values)

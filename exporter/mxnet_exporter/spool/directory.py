@@ -1,0 +1,125 @@
+"""One run's directory. A lock on a file in it is how others tell that the run is alive."""
+
+from __future__ import annotations
+
+import fcntl
+import itertools
+import os
+import shutil
+import stat
+import tempfile
+from contextlib import suppress
+
+RUN_PREFIX = "run-"
+WINDOW_SUFFIX, TRACE_SUFFIX = ".window", ".trace"
+REQUEST_TRACE, REQUEST_LAYERS = "request-trace", "request-layers"
+_TEMPORARY_PREFIX = "mxnet-exporter-run-"
+_ALIVE = "alive"
+
+
+def _locked(path: str) -> int | None:
+    """A descriptor that holds the file's lock, or None if another process does."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+    with suppress(OSError):
+        os.fchmod(descriptor, 0o644)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        os.close(descriptor)
+        if not isinstance(error, BlockingIOError):
+            raise
+        return None
+    return descriptor
+
+
+def is_dead(path: str) -> bool:
+    """True only when it is certain that the process which wrote here has gone."""
+    try:
+        with open(os.path.join(path, _ALIVE), "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
+
+
+def subdirectories(parent: str, prefix: str) -> list[str]:
+    with os.scandir(parent) as entries:
+        return sorted(e.path for e in entries if e.name.startswith(prefix) and e.is_dir(follow_symlinks=False))
+
+
+def write_atomically(path: str, data: bytes) -> None:
+    partial = path + ".partial"
+    try:
+        with open(partial, "wb") as file:
+            os.fchmod(file.fileno(), 0o644)  # the other side may be another user, whatever our umask
+            file.write(data)
+        os.rename(partial, path)
+    except OSError:
+        with suppress(OSError):
+            os.unlink(partial)
+        raise
+
+
+class RunDirectory:
+    """Made on first use, and again if it vanishes."""
+
+    def __init__(self, run_id: str, spool: str | None) -> None:
+        self._spool = spool
+        self._alive: int | None = None
+        self._rank_lock: int | None = None
+        try:
+            self._parent = spool or tempfile.gettempdir()
+        except OSError:  # nowhere is writable; using it will say so
+            self._parent = "/tmp"
+        self.path = os.path.join(self._parent, (RUN_PREFIX if spool else _TEMPORARY_PREFIX) + run_id)
+
+    def ensure(self) -> None:
+        if self._alive is not None and os.path.exists(os.path.join(self.path, _ALIVE)):
+            return
+        os.makedirs(self._parent, exist_ok=True)
+        # No one may see the directory before its lock is held.
+        staging = tempfile.mkdtemp(prefix=".mxnet-exporter-", dir=self._parent)
+        try:
+            if self._spool:  # whoever may write the spool may consume our files
+                os.chmod(staging, stat.S_IMODE(os.stat(self._parent).st_mode) & ~stat.S_ISVTX | stat.S_IRWXU)
+            earlier, self._alive = self._alive, _locked(os.path.join(staging, _ALIVE))
+            if earlier is not None:
+                os.close(earlier)
+            shutil.rmtree(self.path, ignore_errors=True)
+            os.rename(staging, self.path)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+    def fragment_path(self) -> str:
+        self.ensure()
+        return os.path.join(self.path, "fragment")
+
+    def claim_rank(self, wanted: str | None) -> str:
+        """In a spool, no two live trainers share a rank."""
+        if self._spool:
+            alternatives = (f"{wanted}.{number}" if wanted else str(number) for number in range(1, 4096))
+            with suppress(OSError):
+                os.makedirs(self._spool, exist_ok=True)
+                for rank in itertools.chain([wanted or "0"], alternatives):
+                    self._rank_lock = _locked(os.path.join(self._spool, f"rank-{rank}.lock"))
+                    if self._rank_lock is not None:
+                        return rank
+        return wanted or "0"
+
+    def clear_abandoned(self, keep: int) -> None:
+        """Removes what killed processes left, but for the newest `keep`."""
+        with suppress(OSError):
+            prefix = RUN_PREFIX if self._spool else _TEMPORARY_PREFIX
+            dead = sorted(filter(is_dead, subdirectories(self._parent, prefix)), key=os.path.getmtime, reverse=True)
+            for path in dead[keep:]:
+                shutil.rmtree(path, ignore_errors=True)
+
+    def close(self) -> None:
+        for descriptor in (self._alive, self._rank_lock):
+            if descriptor is not None:
+                with suppress(OSError):
+                    os.close(descriptor)
+        self._alive = self._rank_lock = None
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)

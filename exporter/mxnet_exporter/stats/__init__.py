@@ -1,0 +1,1 @@
+"""Folds records into totals, histograms and baselines, in bounded memory. Does no I/O."""

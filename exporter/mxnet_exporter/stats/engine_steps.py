@@ -1,0 +1,136 @@
+"""Splits calls into steps as the engine ran them. Python's clock cannot: it runs ahead of the engine."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import lru_cache
+from operator import attrgetter
+from typing import Iterable, Iterator, Mapping, NamedTuple
+
+from ..pacing import paced
+from ..read.records import Call
+from ..window import OWN_PREFIX, STEP_MARK, TRAIN, Step
+from .kinds import BACKWARD, BULKED, COMPUTE, COPY, OTHER, is_update, kind_of
+
+MOST_CALLS = 100_000  # in one step; a longer one is not judged
+by_start = attrgetter("start")
+
+
+class EngineStep(NamedTuple):
+    step: Step
+    calls: list[Call]
+    end: int
+    microseconds: int | None  # since the step before it ended, when that was of the same phase
+
+    def durations(self) -> dict[tuple[str, str], list[int]]:
+        grouped: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        for call in paced(self.calls, 1024):
+            grouped[call.name, call.device].append(call.duration)
+        return {key: values for key, values in grouped.items() if is_judged(key[0])}
+
+
+@lru_cache(maxsize=4096)
+def is_judged(name: str) -> bool:
+    return kind_of(name) in (COMPUTE, COPY) and name not in (OTHER, BULKED) and not name.startswith(OWN_PREFIX)
+
+
+def step_number(name: str) -> int | None:
+    digits = name[len(STEP_MARK) :]
+    return int(digits) if name.startswith(STEP_MARK) and digits.isascii() and digits.isdigit() else None
+
+
+class MarkedSteps:
+    """Steps between the probe's marks. Calls outside any whole step gather in `loose`."""
+
+    def __init__(self) -> None:
+        self.loose: list[Call] = []
+        self._pending: list[Call] = []
+        self._previous: tuple[Step, int] | None = None
+
+    def interrupt(self) -> None:
+        """The next calls do not follow the last ones."""
+        self.loose += self._pending
+        self._pending, self._previous = [], None
+
+    def split(self, calls: list[Call], steps: Mapping[int, Step]) -> Iterator[EngineStep]:
+        ordered, current = sorted(self._pending + calls, key=by_start), []
+        for call in paced(ordered, 1024):
+            if not call.name.startswith(OWN_PREFIX):
+                current.append(call)
+                continue
+            step = steps.get(step_number(call.name) or -1)
+            if step is None:
+                continue
+            own, current = _hand_on_early_calls(current)
+            previous, self._previous = self._previous, (step, call.start)
+            if previous is None or previous[0].number + 1 != step.number:
+                self.loose += own
+            elif not (step.serialized or previous[0].serialized):
+                steady = previous[0].phase == step.phase
+                yield EngineStep(step, own, call.start, call.start - previous[1] if steady else None)
+        self._pending = current
+        if len(current) > MOST_CALLS:
+            self.interrupt()
+
+
+def _hand_on_early_calls(calls: list[Call]) -> tuple[list[Call], list[Call]]:
+    """Forward calls that start after the first update belong to the next step."""
+    first_update = None
+    for index in range(len(calls) - 1, -1, -1):
+        name = calls[index].name
+        if name.startswith(BACKWARD):
+            break
+        if is_update(name):
+            first_update = index
+    if first_update is None:
+        return calls, []
+    tail = calls[first_update:]
+    early = [call for call in tail if not is_update(call.name)]
+    return calls[:first_update] + [call for call in tail if is_update(call.name)], early
+
+
+class InferredSteps:
+    """For traces without marks: a step ends with the updates that follow its last gradient."""
+
+    def __init__(self) -> None:
+        self._current: list[Call] = []
+        self._updating = False
+        self._number = 0
+        self._previous_end: int | None = None
+
+    def split(self, calls: Iterable[Call]) -> Iterator[EngineStep]:
+        # Only an operator with weights must wait for the update, so only such a one opens a step.
+        current, updating = self._current, self._updating
+        for call in calls:
+            role = _role(call.name)
+            if role == _UPDATE:
+                updating = True
+            elif role == _GRADIENT:
+                updating = False
+            elif role == _FORWARD and updating:
+                yield self._close(current, call.start)
+                current, updating = [], False
+            current.append(call)
+        self._current, self._updating = current if len(current) <= MOST_CALLS else [], updating
+
+    def finish(self) -> Iterator[EngineStep]:
+        if self._updating and self._current:
+            yield self._close(self._current, self._current[-1].start + self._current[-1].duration)
+
+    def _close(self, calls: list[Call], end: int) -> EngineStep:
+        self._number += 1
+        start, self._previous_end = self._previous_end or calls[0].start, end
+        return EngineStep(Step(self._number, TRAIN, start, (end - start) / 1e6), calls, end, end - start)
+
+
+_UPDATE, _GRADIENT, _FORWARD, _NEUTRAL = range(4)
+_OPENERS = frozenset(("Convolution", "FullyConnected", "Embedding", "RNN", "Deconvolution", "BatchNorm", "dot"))
+
+
+@lru_cache(maxsize=4096)
+def _role(name: str) -> int:
+    if name.startswith(BACKWARD):
+        return _GRADIENT if name[len(BACKWARD) :] in _OPENERS else _NEUTRAL
+    if is_update(name):
+        return _UPDATE
+    return _FORWARD if name in _OPENERS else _NEUTRAL

@@ -1,0 +1,263 @@
+"""Puts the time of each call on the node of the network that made it."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from typing import Iterable, NamedTuple, Sequence
+
+from ..pacing import paced
+from ..read.records import Call
+from ..window import GRADIENT_MARK, OWN_PREFIX, LayerMap, Node
+from .baselines import shape_class
+from .excess import Excess
+from .kinds import BACKWARD, COMPUTE, is_update, kind_of, unwrapped
+from .order import Order, gradient_operator
+
+_MOST_GRAPHS = 8
+_NEAR_TIE = 50  # µs; on two worker threads, marks this close may swap
+
+
+class Placement(NamedTuple):
+    call: Call
+    candidates: Sequence[int]  # one node where it is certain
+    backward: bool
+
+
+class NodeTime(NamedTuple):
+    forward: float | None
+    backward: float | None
+    candidates: frozenset[int]  # empty where exact
+
+
+def is_network_work(name: str) -> bool:
+    """Forward and backward compute. The optimizer's fused updates belong to no single layer."""
+    return kind_of(name) == COMPUTE and not is_update(name) and not name.startswith(OWN_PREFIX)
+
+
+def place_by_order(calls: Iterable[Call], order: Order) -> list[Placement]:
+    placements = []
+    for (name, device), alike in paced(_by_operator(calls).items(), 4):
+        candidates = order.candidates_of(name, device, len(alike))
+        if candidates:
+            placements += [Placement(call, nodes, name.startswith(BACKWARD)) for call, nodes in zip(alike, candidates)]
+    return placements
+
+
+def place_serialized(layer_map: LayerMap, calls: Sequence[Call], order: Order) -> list[Placement]:
+    """By the visits, then by the gradient marks, then by order. `calls` are sorted by start."""
+    work = [call for call in calls if is_network_work(call.name)]
+    starts = [call.start for call in work]
+    placed: dict[int, Placement] = {}
+    for visit in paced(layer_map.visits):
+        inside = [
+            call
+            for call in work[bisect_left(starts, visit.start) : bisect_right(starts, visit.end)]
+            if visit.operator in (None, unwrapped(call.name))
+        ]
+        if len(inside) == 1:
+            placed[id(inside[0])] = Placement(inside[0], [visit.node], visit.backward)
+    if layer_map.gradients_marked:
+        placed.update((id(found.call), found) for found in _place_gradients(layer_map.nodes, calls))
+    done = {(found.candidates[0], found.backward) for found in placed.values()}
+    for (name, device), alike in paced(_by_operator(call for call in work if id(call) not in placed).items(), 4):
+        backward = name.startswith(BACKWARD)
+        nodes = [index for index in order.callers_on(name, device) if (index, backward) not in done]
+        if len(nodes) == len(alike):
+            for call, candidates in zip(alike, order.candidates(nodes, name)):
+                placed[id(call)] = Placement(call, candidates, backward)
+    return list(placed.values())
+
+
+def _place_gradients(nodes: Sequence[Node], calls: Sequence[Call]) -> Iterable[Placement]:
+    """Each mark waited for one node's weight gradient, so the marks ran in the order those calls ended."""
+    marks: defaultdict[tuple[str, str | None], list[tuple[Call, int]]] = defaultdict(list)
+    for call in calls:
+        digits = call.name[len(GRADIENT_MARK) :]
+        if call.name.startswith(GRADIENT_MARK) and digits.isdigit() and int(digits) < len(nodes):
+            node = nodes[int(digits)]
+            marks[gradient_operator(node.operator), node.device].append((call, int(digits)))
+    by_operator = _by_operator(calls)
+    for (name, device), marked in marks.items():
+        alike = sorted(by_operator.get((name, device or ""), ()), key=_end)
+        if len(alike) != len(marked) or any(mark.start < _end(call) for call, (mark, _) in zip(alike, marked)):
+            continue
+        for position, call in enumerate(alike):
+            near = range(max(position - 1, 0), min(position + 2, len(alike)))
+            candidates = [
+                marked[other][1]
+                for other in near
+                if other == position
+                or (alike[other].thread != call.thread and abs(_end(alike[other]) - _end(call)) < _NEAR_TIE)
+            ]
+            yield Placement(call, candidates, True)
+
+
+def _end(call: Call) -> int:
+    return call.start + call.duration
+
+
+def _by_operator(calls: Iterable[Call]) -> dict[tuple[str, str], list[Call]]:
+    grouped: defaultdict[tuple[str, str], list[Call]] = defaultdict(list)
+    for call in paced(calls, 512):
+        grouped[unwrapped(call.name), call.device].append(call)
+    return grouped
+
+
+class TimedGraph:
+    """A network, and its nodes' times as means over the steps added."""
+
+    def __init__(self, nodes: Sequence[Node], phase: str = "", shape: str = "") -> None:
+        self.nodes, self.phase, self.shape = nodes, phase, shape
+        self.order = Order(nodes)
+        self.measured_at = 0.0
+        self.shortest: dict[tuple[int, bool], float] = {}  # ever: the reference for a slowdown
+        self.restart()
+
+    def restart(self) -> None:
+        self.steps = 0
+        self.work_seconds = self.exact_seconds = self.update_seconds = 0.0
+        self.latest_shortest: dict[tuple[int, bool], float] = {}
+        self._sums: dict[tuple[int, bool], list[float]] = {}
+        self._doubts: dict[int, frozenset[int]] = {}
+
+    def add_step(self, calls: Sequence[Call], placements: Iterable[Placement]) -> None:
+        self.steps += 1
+        self.work_seconds += sum(call.duration for call in calls if is_network_work(call.name)) / 1e6
+        self.update_seconds += sum(call.duration for call in calls if is_update(call.name)) / 1e6
+        step: defaultdict[tuple[int, bool], float] = defaultdict(float)
+        groups: dict[int, list[Placement]] = {}
+        for placement in paced(placements):
+            if len(placement.candidates) == 1:
+                step[placement.candidates[0], placement.backward] += placement.call.duration / 1e6
+                self.exact_seconds += placement.call.duration / 1e6
+            else:
+                groups.setdefault(hash((placement.call.name, placement.call.device)), []).append(placement)
+        for key, seconds in step.items():
+            self.latest_shortest[key] = min(seconds, self.latest_shortest.get(key, seconds))
+            self.shortest[key] = min(seconds, self.shortest.get(key, seconds))
+        for alike in groups.values():
+            self._share_out(alike, step)
+        for key, seconds in step.items():
+            total = self._sums.setdefault(key, [0.0, 0])
+            total[0] += seconds
+            total[1] += 1
+
+    def _share_out(self, placements: list[Placement], step: dict[tuple[int, bool], float]) -> None:
+        """Nodes that could have swapped calls form a group, and each gets the group's mean."""
+        groups: list[tuple[set[int], int]] = []
+        for placement in paced(placements, 4):
+            members, duration = set(placement.candidates), placement.call.duration
+            if groups and groups[-1][0] & members:
+                earlier, so_far = groups.pop()
+                members, duration = members | earlier, duration + so_far
+            groups.append((members, duration))
+        for members, duration in groups:
+            group = frozenset(members)
+            for index in members:
+                step[index, placements[0].backward] += duration / 1e6 / len(members)
+                known = self._doubts.get(index)
+                self._doubts[index] = group if known is None else known if group <= known else known | group
+
+    def time_of(self, index: int) -> NodeTime:
+        forward, backward = (self._sums.get((index, way)) for way in (False, True))
+        return NodeTime(
+            forward[0] / forward[1] if forward else None,
+            backward[0] / backward[1] if backward else None,
+            self._doubts.get(index, frozenset()),
+        )
+
+    def seconds_of(self, index: int) -> float:
+        time = self.time_of(index)
+        return (time.forward or 0.0) + (time.backward or 0.0)
+
+    @property
+    def attributed_share(self) -> float | None:
+        return self.exact_seconds / self.work_seconds if self.work_seconds else None
+
+    def critical_path(self) -> set[int]:
+        """The chain of dependent nodes that takes longest."""
+        lengths: list[float] = []
+        for index in paced(range(len(self.nodes))):
+            lengths.append(self.seconds_of(index) + max((lengths[p] for p in self.order.parents[index]), default=0))
+        path: set[int] = set()
+        choices = list(reversed(range(len(lengths)))) if any(lengths) else []
+        while choices:
+            longest = max(choices, key=lengths.__getitem__)
+            path.add(longest)
+            choices = self.order.parents[longest]
+        return path
+
+    def culprit(self, excess: Excess, trigger: float) -> Node | None:
+        """The node behind a slowdown, if only one can be."""
+        candidates = self.order.callers_on(excess.operator, excess.device)
+        by_position = self.order.candidates_of(excess.operator, excess.device, excess.positions)
+        if len(candidates) == 1 and excess.positions <= 1:
+            return self.nodes[candidates[0]]
+        if excess.position is not None and by_position and len(by_position[excess.position]) == 1:
+            return self.nodes[by_position[excess.position][0]]
+        keys = [(index, excess.operator.startswith(BACKWARD)) for index in candidates]
+        slowed = [
+            key[0]
+            for key in keys
+            if key in self.latest_shortest
+            and self.latest_shortest[key] >= trigger * self.shortest[key]
+            and self.latest_shortest[key] - self.shortest[key] >= 0.25 * (excess.ratio - 1) * excess.baseline
+        ]
+        return self.nodes[slowed[0]] if len(slowed) == 1 else None
+
+
+class Graphs:
+    """The last few networks of a live run, by phase and input shape."""
+
+    def __init__(self) -> None:
+        self.all: list[TimedGraph] = []  # the most recently measured last
+        self._calls: list[Call] = []
+
+    def add(self, calls: list[Call], layer_maps: Iterable[LayerMap], mapping: bool, now: float) -> list[
+        tuple[TimedGraph, list[Placement]]
+    ]:
+        """A serialized step may span windows, so its calls are held until its map comes."""
+        layer_maps = list(layer_maps)
+        if not layer_maps and not mapping:
+            self._calls = []
+            return []
+        held = sorted(self._calls + calls, key=lambda call: call.start)
+        self._calls = held[-100_000:] if mapping else []
+        starts = [call.start for call in held]
+        results = []
+        for layer_map in layer_maps:
+            own = held[bisect_left(starts, layer_map.start) : bisect_right(starts, layer_map.end)]
+            if own:
+                graph = self._graph_for(layer_map, now)
+                placements = place_serialized(layer_map, own, graph.order)
+                graph.add_step(own, placements)
+                results.append((graph, placements))
+        return results
+
+    def _graph_for(self, layer_map: LayerMap, now: float) -> TimedGraph:
+        structure = [(node.layer, node.operator) for node in layer_map.nodes]
+        for graph in self.all:
+            same_input = (graph.phase, graph.shape) == (layer_map.phase, layer_map.shape)
+            if same_input and structure == [(node.layer, node.operator) for node in graph.nodes]:
+                self.all.remove(graph)
+                graph.nodes = layer_map.nodes
+                if graph.steps >= 3:
+                    graph.restart()
+                break
+        else:
+            graph = TimedGraph(layer_map.nodes, layer_map.phase, layer_map.shape)
+        graph.measured_at = now
+        self.all = [*self.all[1 - _MOST_GRAPHS :], graph]
+        return graph
+
+    def find(self, phase: str, shape: str) -> TimedGraph | None:
+        """The one network seen with such an input."""
+        wanted = (phase, shape_class(shape))
+        found = [graph for graph in self.all if (graph.phase, shape_class(graph.shape)) == wanted]
+        exact = [graph for graph in found if graph.shape == shape] or found
+        names = {frozenset(node.layer for node in graph.nodes if node.has_parameters) for graph in exact}
+        return exact[-1] if len(names) == 1 else None
+
+    def main(self, phase: str) -> TimedGraph | None:
+        return next((graph for graph in reversed(self.all) if graph.phase == phase), self.all[-1] if self.all else None)

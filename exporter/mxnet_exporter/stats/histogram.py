@@ -1,0 +1,61 @@
+"""Durations in bins about 10% wide, from which both percentiles and Prometheus buckets come."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter
+from itertools import accumulate, repeat
+from typing import Dict, Sequence
+
+from msgspec import Struct
+
+_MANTISSAS = (10, 11, 12, 13, 15, 16, 18, 20, 22, 24, 27, 30, 33, 36, 39, 43, 47, 51, 56, 62, 68, 75, 82, 91)
+_EDGES = [*range(10), *(mantissa * 10**power for power in range(10) for mantissa in _MANTISSAS)]  # µs
+
+OPERATOR_BUCKETS = tuple(first * 10**power for power in range(1, 8) for first in (1, 3))
+STEP_BUCKETS = tuple(first * 10**power for power in range(2, 8) for first in (10, 20, 30, 56))
+
+
+class Histogram(Struct):
+    """In microseconds. `bins` is keyed by each bin's upper edge, and sparse."""
+
+    count: int = 0
+    total: int = 0
+    shortest: int = 0
+    longest: int = 0
+    bins: Dict[int, int] = {}
+
+    def add(self, durations: Sequence[int]) -> None:
+        self.shortest = min(self.shortest, *durations) if self.count else min(durations)
+        self.longest = max(self.longest, max(durations))
+        self.count += len(durations)
+        self.total += sum(durations)
+        bins, beyond = self.bins, len(_EDGES)
+        for index, count in Counter(map(bisect_left, repeat(_EDGES), durations)).items():
+            edge = _EDGES[index] if index < beyond else 1 << 62
+            bins[edge] = bins.get(edge, 0) + count
+
+    def merge(self, other: Histogram) -> None:
+        self.shortest = min(self.shortest, other.shortest) if self.count else other.shortest
+        self.longest = max(self.longest, other.longest)
+        self.count += other.count
+        self.total += other.total
+        for edge, count in other.bins.items():
+            self.bins[edge] = self.bins.get(edge, 0) + count
+
+    def cumulative(self, bounds: Sequence[int]) -> list[int]:
+        """Exact counts at or under each bound, and in all. Every bound must be a bin's edge."""
+        counts = [0] * (len(bounds) + 1)
+        for edge, count in self.bins.items():
+            counts[bisect_left(bounds, edge)] += count
+        return list(accumulate(counts))
+
+    def quantile(self, share: float) -> float:
+        """In seconds: the middle of the bin that holds the nearest-rank value."""
+        seen = 0
+        for edge in sorted(self.bins):
+            seen += self.bins[edge]
+            if seen >= share * self.count:
+                lower = _EDGES[max(bisect_left(_EDGES, edge) - 1, 0)] + 1
+                return min(max((min(lower, edge) + edge) / 2, self.shortest), self.longest) / 1e6
+        return self.longest / 1e6

@@ -1,0 +1,86 @@
+"""The last minutes of a run, for the live page's charts."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Dict, Optional
+
+from msgspec import Struct
+
+from ..window import Window
+from .kinds import COMPUTE, COPY, kind_of
+from .totals import Totals
+
+_POINTS = 300
+_SECONDS_APART = 1.9
+
+
+class Point(Struct):
+    """Rates since the point before."""
+
+    time: float
+    steps_per_second: Optional[float]
+    samples_per_second: Optional[float]
+    compute_ratio: Optional[float]
+    copy_ratio: Optional[float]
+    data_wait_ratio: Optional[float]
+    cpu_ratio: Optional[float]
+    memory_bytes: Dict[str, int]
+    gpu_utilization: Dict[str, float]
+
+
+class History:
+    def __init__(self) -> None:
+        self.points: deque[Point] = deque(maxlen=_POINTS)
+        self._before: dict[str, float] = {}
+        self._peaks: dict[str, int] = {}
+
+    def add(self, window: Window, totals: Totals, peaks: dict[str, int]) -> None:
+        for device, memory in totals.memory.items():
+            self._peaks[device] = max(self._peaks.get(device, 0), peaks.get(device, memory.used))
+        if self._before and window.elapsed - self._before["elapsed"] < _SECONDS_APART:
+            return
+        now = _counters(window, totals)
+        before, self._before = self._before, now
+
+        def rate(name: str, per: str = "elapsed") -> float | None:
+            span = now[per] - before[per]
+            return (now[name] - before.get(name, 0)) / span if name in now and span > 0 else None
+
+        if before:
+            cores = rate("cpu") if "cpu" in before else None
+            self.points.append(
+                Point(
+                    window.time,
+                    rate("steps"),
+                    rate("samples"),
+                    rate(COMPUTE, "recorded"),
+                    rate(COPY, "recorded"),
+                    rate("data_wait"),
+                    None if cores is None else cores / window.process["process_cpu_limit_cores"],
+                    self._peaks,
+                    {
+                        gpu.device or f"GPU {gpu.index}": gpu.values["utilization_ratio"]
+                        for gpu in window.gpus
+                        if "utilization_ratio" in gpu.values
+                    },
+                )
+            )
+        self._peaks = {}
+
+
+def _counters(window: Window, totals: Totals) -> dict[str, float]:
+    counters = {"elapsed": window.elapsed, "recorded": totals.recorded_seconds, COMPUTE: 0.0, COPY: 0.0}
+    for name, tally in totals.operators.items():
+        counters[kind_of(name)] = counters.get(kind_of(name), 0) + tally.seconds
+    for phase in totals.phases.values():
+        for name, value in (
+            ("steps", phase.durations.count),
+            ("samples", phase.samples),
+            ("data_wait", phase.data_wait),
+        ):
+            if value is not None:
+                counters[name] = counters.get(name, 0) + value
+    if "process_cpu_seconds_total" in window.process:
+        counters["cpu"] = window.process["process_cpu_seconds_total"]
+    return counters

@@ -1,0 +1,91 @@
+"""Feeds the detector from windows, traced or not, with the steps that each one's calls belong to."""
+
+from __future__ import annotations
+
+from statistics import median_low
+from typing import Iterable
+
+from ..pacing import paced
+from ..read.records import Call, Row
+from ..window import Step, Window
+from .detector import Detector
+from .engine_steps import EngineStep, MarkedSteps, is_judged, step_number
+from .operators import Tally, tally_of
+
+_MOST_STEPS = 20_000
+
+
+class Judging:
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
+        self._marked = MarkedSteps()
+        self._steps: dict[int, Step] = {}
+        self._last_mark = 0
+        self._waits: list[float] = []
+        # Untraced calls wait here for the next mark: until then their step's shape may be unknown.
+        self._held: dict[str, Tally] = {}
+        self._held_after = 0
+        self._held_wait = 0.0
+
+    def forget_calls(self) -> None:
+        """After a lost window, a pause in recording or a jump of the clock."""
+        self._marked.interrupt()
+        self._marked.loose.clear()
+        self._held, self._held_wait = {}, 0.0
+
+    def add(self, window: Window, rows: Iterable[Row], marks: Iterable[str], calls: list[Call]) -> list[EngineStep]:
+        for step in paced(window.steps):
+            self._steps[step.number] = step
+            self.detector.note(step)
+        numbers = sorted(filter(None, map(step_number, marks)))
+        cpu_wait = self._unusual_wait(window)
+        whole: list[EngineStep] = []
+        if window.traced:
+            whole = list(self._marked.split(calls, self._steps))
+        else:
+            self._marked.interrupt()
+        if not self._held:
+            self._held_after = self._last_mark
+        for call in paced(self._marked.loose, 256):
+            self._hold(call.name, 1, call.duration / 1e6, call.duration / 1e6, cpu_wait)
+        self._marked.loose.clear()
+        if numbers and self._held:
+            gaps = window.traced and numbers[-1] - numbers[0] >= len(numbers)
+            self._judge_held(numbers[-1] if gaps else numbers[0], window)
+        if not window.traced:
+            if not self._held:
+                self._held_after = self._last_mark
+            for row in paced(rows):
+                self._hold(row.name, row.count, row.total, row.longest, cpu_wait)
+        for step_run in paced(whole, 1):
+            self.detector.judge_step(step_run, window.elapsed, cpu_wait)
+        self._last_mark = max([self._last_mark, *numbers[-1:]])
+        self._drop_old_steps()
+        return whole
+
+    def _hold(self, name: str, calls: int, seconds: float, longest: float, cpu_wait: float) -> None:
+        if is_judged(name):
+            tally_of(self._held, name).add(calls, seconds, longest)
+            self._held_wait = max(self._held_wait, cpu_wait)
+
+    def _judge_held(self, next_mark: int, window: Window) -> None:
+        # One more step on each side: an operator that needs no weights may run early.
+        first = max(self._held_after, next_mark - _MOST_STEPS)
+        steps = [self._steps[number] for number in range(first, next_mark + 2) if number in self._steps]
+        if steps and steps[0].number <= self._held_after + 1:
+            self.detector.judge_untraced(self._held, steps, window.elapsed, self._held_wait)
+        self._held, self._held_wait = {}, 0.0
+
+    def _unusual_wait(self, window: Window) -> float:
+        """How much of a stall in this window the scheduler could have caused."""
+        if window.cpu_wait is None or window.seconds <= 0:
+            return 0.0
+        self._waits = [*self._waits[-29:], window.cpu_wait / window.seconds]
+        return max(window.cpu_wait - 0.5 * median_low(self._waits) * window.seconds, 0.0)
+
+    def _drop_old_steps(self) -> None:
+        keep_from = self._held_after if self._held else self._last_mark
+        excess = len(self._steps) - _MOST_STEPS
+        old = [number for index, number in enumerate(self._steps) if number < keep_from or index < excess]
+        for number in old:
+            del self._steps[number]

@@ -1,0 +1,65 @@
+"""What an operator's name says about it."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+COMPUTE, COPY, NETWORK, BOOKKEEPING = "compute", "copy", "network", "bookkeeping"
+BULKED = "(bulked)"
+OTHER = "(other)"
+BACKWARD = "_backward_"
+
+_BOOKKEEPING = re.compile(
+    r"WaitForVar|DeleteVariable|DeleteOperator|SetupExec|Resource\w*SetSeed|CustomOperatorWait"
+)
+_COPY = re.compile(r"(?:Copy|SyncCopy|_copyto_|SyncCopyFromNDArray)([CG]PU)2([CG]PU)")
+_OTHER_COPY = re.compile(r"SyncCopyFromNDArray\w*")
+_NETWORK = re.compile(r"KVStoreDist|[Hh]orovod|[Bb]yte[Pp][Ss]")
+_UPDATE = re.compile(r"_update(_phase\d)?$")
+
+
+@lru_cache(maxsize=4096)
+def kind_of(name: str) -> str:
+    name = unwrapped(name)
+    if _BOOKKEEPING.fullmatch(name):
+        return BOOKKEEPING
+    if copy_direction(name):
+        return COPY
+    return NETWORK if _NETWORK.match(name) else COMPUTE
+
+
+def copy_direction(name: str) -> str | None:
+    name = unwrapped(name)
+    match = _COPY.fullmatch(name)
+    if match:
+        return f"{match[1]}_to_{match[2]}".lower()
+    return "unknown" if _OTHER_COPY.fullmatch(name) else None
+
+
+def is_bulked(name: str) -> bool:
+    """Several operators that ran, and were timed, as one."""
+    return name in ("ImperativeBulk", BULKED) or re.fullmatch(r"\[.*,.*|\w+(,\w*)+", name) is not None
+
+
+def unwrapped(name: str) -> str:
+    """A segment of one operator, `[dot]` or `[dot{name=dot0}]`, is that operator."""
+    match = re.fullmatch(r"\[?(\w+)(\{name=[^,]*\})?,?\]?", name) if name[:1] == "[" or "{" in name else None
+    return match[1] if match else name
+
+
+@lru_cache(maxsize=4096)
+def live_name(name: str) -> str:
+    """Segments come in endless combinations, so live metrics give them one name."""
+    name = unwrapped(name)
+    return BULKED if is_bulked(name) else name
+
+
+@lru_cache(maxsize=4096)
+def is_update(name: str) -> bool:
+    return _UPDATE.search(name) is not None
+
+
+def family_of(name: str) -> str:
+    """An operator and its gradient slow down together, and are one fault."""
+    return name[len(BACKWARD) :] if name.startswith(BACKWARD) else name

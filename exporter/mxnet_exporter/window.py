@@ -1,0 +1,166 @@
+"""The window record: all that passes from the probe onward, in process or through a spool.
+
+This is a stored format. New fields need defaults; any other change needs a new FORMAT_VERSION.
+Times named `start` or `end` are microseconds of the wall clock, as in MXNet's trace.
+"""
+
+from __future__ import annotations
+
+from typing import Dict, List, NamedTuple, Optional, Protocol
+
+from msgspec import Struct
+
+FORMAT_VERSION = 1
+
+# The probe pushes empty engine operations with these names to find places in engine time.
+OWN_PREFIX = "mxnet_exporter:"
+STEP_MARK = OWN_PREFIX + "step:"
+GRADIENT_MARK = OWN_PREFIX + "gradient:"
+
+STATES = ("starting", "running", "finished", "failed")
+TRAIN = "train"
+VALIDATION = "validation"
+
+
+class RunInfo(Struct):
+    id: str
+    rank: str
+    started: float
+    mode: str = "auto"
+    interval: float = 1.0
+    trace_budget: float = 0.01
+    slowdown_factor: float = 10.0
+    baseline_hold: float = 21600.0
+    max_names: int = 500
+    user_ranges: bool = False
+
+
+class Step(Struct, array_like=True, gc=False):
+    number: int
+    phase: str
+    start: int
+    seconds: float
+    samples: Optional[int] = None
+    data_wait: Optional[float] = None
+    shape: str = ""  # of the network's inputs; empty when unknown
+    size: int = 0  # elements in those inputs
+    serialized: bool = False  # run one operator at a time, to map layers
+
+
+class SourceHealth(Struct):
+    up: bool
+    errors: int = 0
+    dropped: int = 0
+    cpu_seconds: float = 0.0
+    age: Optional[float] = None
+    message: str = ""
+
+
+class GpuReading(Struct):
+    index: int
+    uuid: str
+    model: str
+    up: bool
+    device: Optional[str] = None
+    values: Dict[str, float] = {}  # by metric name, less "mxnet_gpu_"
+    throttled: Dict[str, bool] = {}
+    ecc_errors: Dict[str, int] = {}
+    xids: Dict[int, float] = {}
+
+
+class UserValue(Struct):
+    domain: str
+    name: str
+    value: float
+
+
+class Node(Struct, omit_defaults=True):
+    """One operator in the network. Nodes come in an order where inputs precede their users."""
+
+    layer: str
+    operator: str
+    inputs: List[str] = []
+    input_shapes: List[Optional[List[int]]] = []
+    device: Optional[str] = None
+    has_parameters: bool = False
+    parameter_bytes: Optional[int] = None
+    gradient_bytes: Optional[int] = None
+    optimizer_bytes: Optional[int] = None
+    activation_bytes: Optional[int] = None
+
+    def memory(self) -> dict[str, int]:
+        sizes = {
+            "parameters": self.parameter_bytes,
+            "gradients": self.gradient_bytes,
+            "optimizer": self.optimizer_bytes,
+            "activations": self.activation_bytes,
+        }
+        return {kind: size for kind, size in sizes.items() if size is not None}
+
+
+class Visit(Struct, array_like=True, gc=False):
+    """Between `start` and `end` the engine ran this node alone."""
+
+    node: int
+    backward: bool
+    operator: Optional[str]
+    start: int
+    end: int
+
+
+class LayerMap(Struct):
+    phase: str
+    shape: str
+    start: int
+    end: int
+    nodes: List[Node]
+    visits: List[Visit]
+    gradients_marked: bool = False  # GRADIENT_MARKs came in the order the gradients were written
+
+
+class Window(Struct):
+    version: int
+    run: RunInfo
+    sequence: int
+    time: float  # wall clock at its end
+    elapsed: float  # since the run began, on a clock that cannot jump
+    seconds: float
+    state: str
+    final: bool = False
+    mxnet_version: str = ""
+    recorded_seconds: float = 0.0
+    table: str = ""
+    traced: bool = False
+    devices: List[str] = []  # by the trace's pid
+    memory_complete: Optional[bool] = None  # None: memory is not being followed
+    clock_jump: float = 0.0
+    cpu_wait: Optional[float] = None  # seconds that engine threads were ready but had no core
+    steps: List[Step] = []
+    mapping: bool = False  # a serialized step is under way
+    layer_maps: List[LayerMap] = []
+    # The rest describes the whole run so far.
+    trace_cpu_seconds: float = 0.0
+    copy_bytes: Dict[str, int] = {}
+    user_counters: List[UserValue] = []
+    user_markers: List[UserValue] = []
+    process: Dict[str, float] = {}  # by metric name, less "mxnet_"
+    gpus: List[GpuReading] = []
+    sources: Dict[str, SourceHealth] = {}
+
+
+class Request(NamedTuple):
+    """The only thing that goes back to the probe."""
+
+    trace: bool = False
+    layers: bool = False
+
+
+class Sink(Protocol):
+    """Where the probe sends its windows."""
+
+    def accept(self, window: Window, fragment: str | None) -> None:
+        """Takes a window and the path of its trace. The probe removes the file if it is left."""
+
+    def takes_traces(self) -> bool: ...
+
+    def request(self) -> Request: ...
