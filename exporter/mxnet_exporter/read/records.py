@@ -12,7 +12,7 @@ MEMORY_SECTIONS = ("Device Storage", "Pool Memory")
 API_SECTION = "MXNET_C_API"
 
 
-class Call(Struct, gc=False):
+class Call(Struct, array_like=True, gc=False):
     start: int
     duration: int
     name: str
@@ -50,6 +50,7 @@ class Row(Struct, gc=False):
     total: float
     shortest: float
     longest: float
+    mean: float = 0.0
 
 
 class MemoryRow(Struct, gc=False):

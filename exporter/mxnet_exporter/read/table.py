@@ -21,8 +21,8 @@ def add_row(table: Table, section: str, name: str, count: int, figures: Sequence
         lowest, highest = round(figures[-3] * 1000), round(figures[-2] * 1000)
         table.memory.append(MemoryRow(device_name(name), lowest, highest))
     elif section not in MEMORY_SECTIONS:
-        total, shortest, longest, _ = figures
-        table.rows.append(Row(section, name, count, total / 1000, shortest / 1000, longest / 1000))
+        total, shortest, longest, mean = (figure / 1000 for figure in figures)
+        table.rows.append(Row(section, name, count, total, shortest, longest, mean))
 
 
 def read_table(text: str) -> Table:

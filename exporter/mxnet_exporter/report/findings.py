@@ -97,5 +97,5 @@ def _one_call_skews(profile: Profile) -> Iterator[str]:
             yield (
                 f"{'The first call' if first else 'One call, perhaps the first,'} of {row.name} skews its mean: "
                 f"it took {duration(long)}, and the others {duration(max(rest, 0))} on average. "
-                "Warm up for a few steps before you profile."
+                "If that is warm-up, run a few steps before you profile."
             )

@@ -1,0 +1,145 @@
+"""Plays a recorded run to the detector again, with a fault planted and with or without sampling."""
+
+import statistics
+from collections import Counter, defaultdict
+from typing import NamedTuple, Optional
+
+import msgspec
+
+from mxnet_exporter.probe.schedule import Schedule
+from mxnet_exporter.read.records import Call, Row
+from mxnet_exporter.read.trace import TraceReader
+from mxnet_exporter.spool.reader import file_chunks
+from mxnet_exporter.stats.detector import LARGER_INPUT, Detector
+from mxnet_exporter.stats.engine_steps import by_start, is_judged, step_number
+from mxnet_exporter.stats.judging import Judging
+from mxnet_exporter.window import STEP_MARK, TRAIN, Step, Window
+
+FAULT_RATIO = 10
+HEALTHY_SHARE = 0.35  # of the steps, before the fault begins
+TRACE_COST = 30e-6  # seconds a call, as the probe measures it in cost.py's runs
+
+
+class Fault(NamedTuple):
+    operator: str
+    every: int = 1
+    position: Optional[int] = None
+
+
+class Played(NamedTuple):
+    step: Step
+    calls: list
+    end: int
+    cpu_wait: float  # its part of the recorded windows'
+    faulty: bool = False
+
+
+class Outcome(NamedTuple):
+    paged: dict  # by operator: seconds since the fault began, and faulty steps until then
+    first_counted_after: float
+    traced_share: float
+
+
+class Recording:
+    def __init__(self, spool):
+        calls, steps, self.waits = [], {}, []
+        for path in sorted(spool.glob("run-*/*.window")):
+            window = msgspec.json.decode(path.read_bytes(), type=Window)
+            batches = TraceReader(window.devices).read(file_chunks(str(path.with_suffix(".trace"))))
+            calls += [call for batch in batches for call in batch.calls]
+            steps.update((step.number, step) for step in window.steps)
+            self.waits.append((window.time * 1e6, window.cpu_wait or 0.0, window.seconds))
+        self.steps, current = [], []
+        for call in sorted(calls, key=by_start):
+            if step_number(call.name):
+                self.steps.append(Played(steps[step_number(call.name)], current, call.start, 0.0))
+                current = []
+            elif is_judged(call.name):
+                current.append(call)
+        self.seconds = (self.steps[-1].end - self.steps[0].end) / 1e6
+
+    def usual_costs(self):
+        """Per operator, the median of each of its calls in a training step."""
+        seen = defaultdict(list)
+        for played in self.steps[20:]:
+            durations = defaultdict(list)
+            for call in played.calls if played.step.phase == TRAIN else ():
+                durations[call.name].append(call.duration)
+            for name, values in durations.items():
+                seen[name].append(values)
+        costs = {}
+        for name, rows in seen.items():
+            count, often = Counter(map(len, rows)).most_common(1)[0]
+            if often > len(self.steps) / 2:
+                costs[name] = [statistics.median(column) for column in zip(*(r for r in rows if len(r) == count))]
+        return costs
+
+    def with_fault(self, fault):
+        first, delay, played = int(len(self.steps) * HEALTHY_SHARE), 0, []
+        waits = iter(self.waits)
+        pending = next(waits)
+        for index, (step, calls, end, _, _) in enumerate(self.steps):
+            faulty = bool(fault) and index >= first and (index - first) % fault.every == 0
+            moved, position, before = [], 0, delay
+            for call in calls:
+                extra = 0
+                if faulty and call.name == fault.operator:
+                    extra = (FAULT_RATIO - 1) * call.duration * (fault.position in (None, position))
+                    position += 1
+                moved.append(Call(call.start + delay, call.duration + extra, call.name, call.device) if delay or extra else call)
+                delay += extra
+            # A step bears the wait of the recorded windows that it lies in, in proportion.
+            wait, since = 0.0, self.steps[index - 1].end if index else end
+            while pending and since < end:
+                until = min(pending[0], end)
+                wait += pending[1] * max(until - since, 0) / 1e6 / max(pending[2], 1e-6)
+                since = max(since, until)
+                pending = next(waits, None) if pending[0] <= end else pending
+            step = msgspec.structs.replace(step, seconds=step.seconds + (delay - before) / 1e6)
+            played.append(Played(step, moved, end + delay, wait, faulty))
+        return played
+
+
+def replay(recording, fault, sampled):
+    steps = recording.with_fault(fault)
+    detector = Detector()
+    judging, schedule = Judging(detector), Schedule("auto" if sampled else "full", 0.01, 1.0)
+    origin = now = steps[0].end
+    onset = next((played.end for played in steps if played.faulty), origin)
+    paged, first_counted, faulty_steps, traced, total = {}, float("inf"), 0, 0, 0
+    index, carried = 1, 0  # calls of steps[index] that the last window took
+    while index < len(steps):
+        plan = schedule.plan(detector.wants_trace())
+        now += plan.seconds * 1e6
+        calls, ended, wait = [], [], 0.0
+        while index < len(steps):
+            played = steps[index]
+            done = [call for call in played.calls[carried:] if call.start + call.duration <= now]
+            calls += done
+            wait += played.cpu_wait * sum(call.duration for call in done) / max(sum(call.duration for call in played.calls), 1)
+            if played.end > now:
+                carried += len(done)
+                break
+            calls.append(Call(played.end, 1, f"{STEP_MARK}{played.step.number}", "cpu/0"))
+            ended.append(played.step)
+            faulty_steps += played.faulty
+            index, carried = index + 1, 0
+        window = Window(1, None, 0, now / 1e6, (now - origin) / 1e6, plan.seconds, "running")
+        window.traced, window.steps, window.cpu_wait = plan.trace, ended, wait
+        marks = [f"{STEP_MARK}{step.number}" for step in ended]
+        judging.add(window, [] if plan.trace else table_of(calls), marks, calls if plan.trace else [])
+        schedule.observe(plan.seconds, plan.seconds, len(calls), len(ended), TRACE_COST * len(calls) if plan.trace else None)
+        traced, total = traced + len(calls) * plan.trace, total + len(calls)
+        if fault and fault.operator in detector.slow_calls:
+            first_counted = min(first_counted, faulty_steps)
+        for verdict in detector.verdicts():
+            if verdict.pattern != LARGER_INPUT:
+                paged.setdefault(verdict.excess.operator, (round((now - onset) / 1e6, 1), faulty_steps, verdict.pattern))
+    return Outcome(paged, first_counted, traced / total)
+
+
+def table_of(calls):
+    durations = defaultdict(list)
+    for call in calls:
+        durations[call.name].append(call.duration / 1e6)
+    return [Row("operator", name, len(values), sum(values), min(values), max(values)) for name, values in durations.items()]

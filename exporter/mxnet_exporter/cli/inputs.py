@@ -1,0 +1,203 @@
+"""Opens what `report` is given, and finds its format by its content."""
+
+from __future__ import annotations
+
+import codecs
+import itertools
+import os
+import re
+import sys
+import tempfile
+import urllib.request
+import zlib
+from contextlib import ExitStack
+from http.client import HTTPException
+from typing import IO, Iterable, Iterator, Sequence
+from urllib.parse import urlsplit
+
+import msgspec
+
+from ..errors import InputError
+from ..read import memory_csv, nvprof
+from ..read.pasted import find_tables
+from ..read.symbol import nodes_of, read_symbol
+from ..read.text import decode, wide_encoding
+from ..read.trace import CHUNK_BYTES
+from ..report.findings import complete
+from ..report.from_run import profile_of_run
+from ..report.from_table import profile_of_table
+from ..report.from_trace import profile_of_trace
+from ..report.html import EMBEDDED_REPORT
+from ..report.model import REPORT_VERSION, Profile, Report
+from ..spool.directory import RUN_PREFIX, subdirectories
+from ..spool.reader import NewerFormatError, SpooledRun
+from ..window import Node
+from .progress import Progress
+
+_LARGEST_TEXT_BYTES = 256_000_000
+_TRACE_EVENT = re.compile(rb'"ph"\s*:\s*"|"traceEvents"\s*:')
+_SYMBOL = re.compile(rb'\s*\{\s*"nodes"\s*:')
+_EXPECTED = (
+    "Expected the table of mx.profiler.dumps(), the trace of mx.profiler.dump(), a spool directory, "
+    "MXNet 2.0's GPU memory CSV, nvprof's SQLite file, or a saved report."
+)
+
+
+def is_symbol(path: str) -> bool:
+    try:
+        if not os.path.isfile(path):  # a pipe can be read only once
+            return False
+        with open(path, "rb") as file:
+            return _SYMBOL.match(decode(file.read(200)).encode()) is not None
+    except OSError:
+        return False
+
+
+def load_symbol(path: str) -> list[Node]:
+    try:
+        with open(path, "rb") as file:
+            return nodes_of(read_symbol(_text(path, _chunks(file))))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not a usable symbol ({error}). Write one with net.export().") from None
+
+
+def load_profiles(location: str, nodes: Sequence[Node] | None = None) -> list[Profile]:
+    source = "standard input" if location == "-" else location.encode(errors="replace").decode()
+    try:
+        if re.match(r"https?://", location):
+            return _from_url(location)
+        if os.path.isdir(location):
+            return _from_spool(location, source)
+        with ExitStack() as stack:
+            file = sys.stdin.buffer if location == "-" else stack.enter_context(open(location, "rb"))
+            progress = stack.enter_context(Progress(source, os.fstat(file.fileno()).st_size))
+            return _from_stream(source, progress.track(_chunks(file)), nodes)
+    except OSError as error:
+        raise InputError(f"{source}: cannot be read ({error.strerror or error}). Check the path.") from None
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: file.read(CHUNK_BYTES), b"")
+
+
+def _peek(chunks: Iterable[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    rest = iter(chunks)
+    head = next(rest, b"")
+    return head, itertools.chain([head], rest)
+
+
+def _from_stream(source: str, chunks: Iterable[bytes], nodes: Sequence[Node] | None) -> list[Profile]:
+    warnings: list[str] = []
+    head, chunks = _peek(chunks)
+    if head.startswith(b"\x1f\x8b"):
+        head, chunks = _peek(_gunzip(chunks, warnings))
+    if head.startswith(nvprof.SIGNATURE):
+        return [_from_nvprof(source, chunks)]
+    encoding = wide_encoding(head)
+    if encoding:
+        head, chunks = _peek(text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
+    if _TRACE_EVENT.search(head) and b"Total Count" not in head and b'<script id="report"' not in head:
+        profiles = list(filter(None, [profile_of_trace(source, chunks, nodes)]))
+    else:
+        profiles = _from_text(source, _text(source, chunks))
+    if not profiles:
+        raise InputError(f"{source}: {'no profile was found in it' if head.strip() else 'it is empty'}. {_EXPECTED}")
+    for profile in profiles:
+        profile.warnings += warnings
+    return profiles
+
+
+def _gunzip(chunks: Iterable[bytes], warnings: list[str]) -> Iterator[bytes]:
+    """Unlike gzip.open, gives all that comes before a cut."""
+    inflater = zlib.decompressobj(31)
+    try:
+        for data in chunks:
+            while data:
+                inflater = zlib.decompressobj(31) if inflater.eof else inflater
+                yield inflater.decompress(data, CHUNK_BYTES)
+                data = inflater.unconsumed_tail or inflater.unused_data
+        yield inflater.flush()
+    except zlib.error:
+        pass
+    if not inflater.eof:
+        warnings.append("The gzip file is cut short or damaged. This is what comes before that place.")
+
+
+def _text(source: str, chunks: Iterable[bytes]) -> str:
+    data = bytearray()
+    for chunk in chunks:
+        data += chunk
+        if len(data) > _LARGEST_TEXT_BYTES:
+            raise InputError(
+                f"{source}: over {_LARGEST_TEXT_BYTES // 10**6} MB, and not a trace. "
+                "Cut the table out first, as with: grep -A 500 'Profile Statistics'"
+            )
+    return decode(bytes(data))
+
+
+def _from_text(source: str, text: str) -> list[Profile]:
+    embedded = EMBEDDED_REPORT.search(text)
+    if embedded or re.match(r'\s*\{[^{]*"profiles"\s*:', text):
+        return _from_report(source, embedded[1] if embedded else text)
+    if memory_csv.HEADER.search(text, 0, 10_000):
+        allocations = memory_csv.read_memory_csv(text, source)
+        return [complete(Profile(source, "GPU memory profile", allocations=allocations), [])]
+    if _SYMBOL.match(text[:200].encode()):
+        raise InputError(f"{source}: this is a symbol, which has no times. Give a trace beside it.")
+    return [profile_of_table(source, table) for table in find_tables(text)]
+
+
+def _from_report(source: str, text: str | bytes) -> list[Profile]:
+    try:
+        report = msgspec.json.decode(text, type=Report)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source}: not a whole report ({error}). Write it again.") from None
+    if report.version > REPORT_VERSION:
+        raise InputError(f"{source}: a report of version {report.version}. Upgrade mxnet-exporter to read it.")
+    return report.profiles
+
+
+def _from_nvprof(source: str, chunks: Iterable[bytes]) -> Profile:
+    with ExitStack() as stack:
+        path = source
+        if not (os.path.isfile(path) and stack.enter_context(open(path, "rb")).read(16) == nvprof.SIGNATURE):
+            copy = stack.enter_context(tempfile.NamedTemporaryFile())  # SQLite needs a real file
+            copy.writelines(chunks)
+            copy.flush()
+            path = copy.name
+        kernels, copies = nvprof.read_nvprof(path, source)
+    return complete(Profile(source, "nvprof", kernels=kernels, copies=copies), [])
+
+
+def _from_url(location: str) -> list[Profile]:
+    try:
+        parts = urlsplit(location)
+        base = re.sub(r"/(metrics|healthz|\w+\.json)?$", "", parts.path)
+        with urllib.request.urlopen(parts._replace(path=base + "/report.json").geturl(), timeout=20) as response:
+            profiles = _from_report(location, response.read(_LARGEST_TEXT_BYTES))
+    except (OSError, HTTPException, ValueError) as error:
+        raise InputError(f"{location}: no report came ({error}). Is mxnet-exporter running there?") from None
+    if not profiles:
+        raise InputError(f"{location}: no trainer has started there yet.")
+    for profile in profiles:
+        profile.source = f"{location} {profile.source}"
+    return profiles
+
+
+def _from_spool(location: str, source: str) -> list[Profile]:
+    profiles = []
+    for path in subdirectories(location, RUN_PREFIX) or [location]:
+        spooled = SpooledRun(path)
+        try:
+            spooled.read()
+            while spooled.behind:
+                spooled.read()
+        except NewerFormatError as error:
+            raise InputError(str(error)) from None
+        if spooled.run:
+            profiles.append(profile_of_run(spooled.run, f"{source} rank {spooled.run.info.rank}"))
+    if not profiles:
+        raise InputError(f"{source}: a directory, but no trainer has spooled to it. Name the files in it instead.")
+    return sorted(profiles, key=lambda profile: (len(profile.source), profile.source))

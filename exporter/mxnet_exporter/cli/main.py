@@ -1,0 +1,68 @@
+"""mxnet-exporter: see inside an Apache MXNet training job."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+from typing import NoReturn, Sequence
+
+from .. import __version__
+from ..errors import InputError, nearest
+from ..log import show_messages
+
+_COMMANDS = {
+    "demo": "train a small real network, export it, and plant a slowdown",
+    "run": "run an unchanged script under the exporter",
+    "sidecar": "serve what trainers write to a spool directory",
+    "report": "make saved profiles, or a running job's, readable",
+    "assets": "write out the Prometheus rules and Grafana dashboards",
+    "doctor": "say what works on this machine, and how to fix the rest",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"mxnet-exporter: {message}\nSee '{self.prog} --help'.\n")
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="mxnet-exporter", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    chosen: argparse.ArgumentParser = parser
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in argv[:1]:  # the others stay unimported
+            module = importlib.import_module(f"{__package__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+            chosen = command
+    if argv and not argv[0].startswith("-") and chosen is parser:
+        parser.error(f"there is no command '{argv[0]}'. {nearest(argv[0], _COMMANDS)}")
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown:
+        flag = unknown[0].split("=")[0]
+        chosen.error(f"there is no option '{flag}'. {nearest(flag, chosen._option_string_actions)}")
+    if not arguments.command:
+        parser.print_help()
+        parser.exit(2)
+    return arguments
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
+    show_messages()
+    try:
+        outcome = arguments.run(arguments)
+    except InputError as error:
+        print(f"mxnet-exporter: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    # `run` hands back the script, whose exceptions are its own.
+    return int(outcome() if callable(outcome) else outcome)

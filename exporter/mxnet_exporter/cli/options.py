@@ -1,0 +1,24 @@
+"""Settings as command-line flags."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Iterable
+
+from ..settings import FIELDS, Settings, flag_of, load
+
+
+def add_settings(parser: argparse.ArgumentParser, names: Iterable[str] = FIELDS) -> None:
+    for name in names:
+        field, flag = FIELDS[name], flag_of(name)
+        if isinstance(field.default, bool):  # no value, which would swallow the script's name
+            parser.add_argument(flag, dest=name, action="store_const", const=True, help=field.metadata["help"])
+            parser.add_argument(f"--no-{flag[2:]}", dest=name, action="store_const", const=False, help=argparse.SUPPRESS)
+        else:
+            shown = f"{field.default:.10g}" if isinstance(field.default, float) else field.default
+            default = "" if field.default is None else f" Default: {shown}."
+            parser.add_argument(flag, dest=name, help=field.metadata["help"] + default)
+
+
+def settings_from(arguments: argparse.Namespace) -> Settings:
+    return load({name: value for name, value in vars(arguments).items() if name in FIELDS}, flags=True)

@@ -1,0 +1,83 @@
+"""Make saved profiles, or a running job's, readable."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+import sys
+
+from ..errors import InputError
+from ..log import logger
+from ..report.compare import compare
+from ..report.model import Report
+from ..report.output import FORMATS, render, write_report
+from .inputs import is_symbol, load_profiles, load_symbol
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", metavar="FILE", help="a dump, log, spool directory or URL; - or none for standard input")
+    add("--format", choices=FORMATS, help="default: by the output's name, else text")
+    add("-o", "--output", metavar="FILE", help="default: standard output")
+    add("--top", type=int, default=15, metavar="N", help="rows per table in text; 0 for all (default: 15)")
+    add("--symbol", metavar="FILE", help="an exported -symbol.json, to put a trace's times on its layers")
+    add("--against", metavar="OLD", help="show what changed per operator since this profile")
+    add(
+        "--fail-over",
+        type=_ratio,
+        metavar="RATIO",
+        help="with --against, exit with 1 if an operator's time per call grew more than this: 1.2 or 20%%",
+    )
+
+
+def _ratio(text: str) -> float:
+    try:
+        ratio = 1 + float(text[:-1]) / 100 if text.endswith("%") else float(text.rstrip("x"))
+    except ValueError:
+        ratio = 0
+    if not ratio >= 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a ratio of 1 or more, such as 1.2 or 20%")
+    return ratio
+
+
+def run(arguments: argparse.Namespace) -> int:
+    logger.setLevel(logging.ERROR)  # a spool's anomalies belong in the report, not the log
+    _check(arguments)
+    files = [file for file in arguments.files if not is_symbol(file)] or arguments.files or ["-"]
+    symbol = arguments.symbol or next((file for file in arguments.files if file not in files), None)
+    nodes = load_symbol(symbol) if symbol else None
+    report = Report(profiles=[profile for file in files for profile in load_profiles(file, nodes)])
+    if arguments.against:
+        olds = load_profiles(arguments.against)
+        if len(olds) not in (1, len(report.profiles)):
+            raise InputError(
+                f"{arguments.against}: it holds {len(olds)} profiles, to compare with {len(report.profiles)}. "
+                "Give one old profile, or one for each new one."
+            )
+        for new, old in zip(report.profiles, olds * len(report.profiles)):
+            report.comparisons.append(compare(new, old, arguments.fail_over))
+            new.warnings += [f"In {old.source}: {warning}" for warning in old.warnings]
+    if arguments.output:
+        write_report(report, arguments.output, arguments.format, arguments.top)
+    else:
+        text = render(report, arguments.format or "text", arguments.top)
+        for_terminal = arguments.format in (None, "text")
+        sys.stdout.buffer.write(text.encode(sys.stdout.encoding if for_terminal else "utf-8", "replace"))
+        sys.stdout.flush()
+    slower = [change for item in report.comparisons for change in item.changes if change.regression]
+    for change in slower:
+        print(f"mxnet-exporter: {change.name!r} takes {change.ratio:.2f}x as long per call", file=sys.stderr)
+    return 1 if slower else 0
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    if not arguments.files and sys.stdin.isatty():
+        raise InputError("name a file, or pipe one in. To paste a table: mxnet-exporter report -")
+    if arguments.fail_over and not arguments.against:
+        raise InputError("--fail-over needs --against OLD, the profile to compare with.")
+    if arguments.top < 0:
+        raise InputError("--top: use 0 for all rows, or a positive number.")
+    for file in filter(None, (*arguments.files, arguments.against, arguments.symbol)):
+        if arguments.output and os.path.realpath(file) == os.path.realpath(arguments.output):
+            raise InputError(f"{arguments.output}: the report would replace its own input. Choose another name.")

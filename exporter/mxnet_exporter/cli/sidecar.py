@@ -1,0 +1,83 @@
+"""Serves what trainers write to a spool directory. Needs no MXNet."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import time
+
+from ..errors import InputError
+from ..log import logger
+from ..report.output import write_report
+from ..serve.push import Pusher
+from ..serve.server import Server
+from ..serve.service import Service
+from ..serve.tls import load_context
+from ..spool.reader import SpoolReader
+from .options import add_settings, settings_from
+
+_SETTINGS = (
+    *("spool", "config", "host", "port", "web_config", "linger", "report"),
+    *("pushgateway", "push_job", "push_interval", "push_timeout"),
+)
+_POLL_SECONDS = 0.2
+_LINGER_SECONDS = 20.0
+_DRAIN_SECONDS = 5.0
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_settings(parser, _SETTINGS)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    signals: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda received, _: signals.append(received))
+    settings = settings_from(arguments)
+    if not settings.enabled:
+        logger.info("turned off; idle until told to stop")
+        while not signals:
+            time.sleep(_POLL_SECONDS)
+        return 0
+    if not settings.spool or os.path.isfile(settings.spool):
+        raise InputError("give --spool DIR, the directory that the trainers are given too.")
+    reader = SpoolReader(settings.spool)
+    service = Service(reader.runs)
+    service.sources["sidecar"] = reader.source
+    server = Server(service, settings.host, load_context(settings.web_config) if settings.web_config else None, False)
+    _drain(reader)  # or a scrape just after a restart would see counters go back
+    try:
+        server.listen(settings.port)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"cannot listen on {settings.host}:{settings.port} ({error}). Choose another --port.") from None
+    logger.info("serving %s at %s/ and %s/metrics", settings.spool, server.url, server.url)
+    pusher = Pusher(service, settings) if settings.pushgateway else None
+    while not signals:
+        if not reader.poll():
+            time.sleep(_POLL_SECONDS)
+    _drain(reader)
+    if signals[0] == signal.SIGTERM and reader.runs():
+        _wait_for_last_scrape(reader, service, _LINGER_SECONDS if settings.linger is None else settings.linger, signals)
+    if pusher:
+        pusher.finish()
+    if settings.report:
+        write_report(service.report(), settings.report)
+    server.close()
+    return 0
+
+
+def _drain(reader: SpoolReader) -> None:
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    while reader.poll(save_now=True) and time.monotonic() < deadline:
+        pass
+
+
+def _wait_for_last_scrape(reader: SpoolReader, service: Service, seconds: float, signals: list[int]) -> None:
+    """Until a scrape has seen every trainer's end, time is up, or a second signal comes."""
+    deadline, ended_at = time.monotonic() + seconds, float("inf")
+    while time.monotonic() < deadline and len(signals) < 2 and service.scraped_at < ended_at:
+        reader.poll(save_now=True)
+        if all(run.state in ("finished", "failed") for run in reader.runs()):
+            ended_at = min(ended_at, time.monotonic())
+        time.sleep(_POLL_SECONDS / 2)
