@@ -1,6 +1,7 @@
 """Plays a recorded run to the detector again, with a fault planted and with or without sampling."""
 
 import statistics
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from typing import NamedTuple, Optional
 
@@ -30,7 +31,7 @@ class Played(NamedTuple):
     step: Step
     calls: list
     end: int
-    cpu_wait: float  # its part of the recorded windows'
+    recorded_end: int
     faulty: bool = False
 
 
@@ -42,20 +43,24 @@ class Outcome(NamedTuple):
 
 class Recording:
     def __init__(self, spool):
-        calls, steps, self.waits = [], {}, []
+        calls, steps, self.waits, self.other_waits = [], {}, [(0, 0)], []
         for path in sorted(spool.glob("run-*/*.window")):
             window = msgspec.json.decode(path.read_bytes(), type=Window)
             batches = TraceReader(window.devices).read(file_chunks(str(path.with_suffix(".trace"))))
             calls += [call for batch in batches for call in batch.calls]
             steps.update((step.number, step) for step in window.steps)
-            self.waits.append((window.time * 1e6, window.cpu_wait or 0.0, window.seconds))
+            self.other_waits.append((window.time * 1e6, window.cpu_wait or 0.0))
+            for (_, before), (time, after) in zip(window.wait_samples, window.wait_samples[1:]):
+                self.waits.append((time, self.waits[-1][1] + after - before))
         self.steps, current = [], []
         for call in sorted(calls, key=by_start):
             if step_number(call.name):
-                self.steps.append(Played(steps[step_number(call.name)], current, call.start, 0.0))
+                self.steps.append(Played(steps[step_number(call.name)], current, call.start, call.start))
                 current = []
             elif is_judged(call.name):
                 current.append(call)
+        self.ends = [played.end for played in self.steps]
+        self.played = self.steps
         self.seconds = (self.steps[-1].end - self.steps[0].end) / 1e6
 
     def usual_costs(self):
@@ -74,10 +79,24 @@ class Recording:
                 costs[name] = [statistics.median(column) for column in zip(*(r for r in rows if len(r) == count))]
         return costs
 
+    def waits_between(self, first, last, apart):
+        """The recorded scheduler waits from one step's end to another's, as the probe would have sampled them."""
+        start, end = first.recorded_end, last.recorded_end
+        others = self.other_waits[bisect_left(self.other_waits, (start,)) : bisect_left(self.other_waits, (end,)) + 1]
+        chosen = self.waits[max(bisect_left(self.waits, (start,)) - 1, 1) : bisect_left(self.waits, (end,)) + 1]
+        samples = []
+        for time, waited in chosen:
+            time += self.delay_at(time)
+            if not samples or time - samples[-1][0] >= apart or waited == chosen[-1][1]:
+                samples.append((time, waited))
+        return sum(wait for _, wait in others), samples
+
+    def delay_at(self, time):
+        played = self.played[max(bisect_left(self.ends, time) - 1, 0)]
+        return played.end - played.recorded_end
+
     def with_fault(self, fault):
         first, delay, played = int(len(self.steps) * HEALTHY_SHARE), 0, []
-        waits = iter(self.waits)
-        pending = next(waits)
         for index, (step, calls, end, _, _) in enumerate(self.steps):
             faulty = bool(fault) and index >= first and (index - first) % fault.every == 0
             moved, position, before = [], 0, delay
@@ -88,15 +107,9 @@ class Recording:
                     position += 1
                 moved.append(Call(call.start + delay, call.duration + extra, call.name, call.device) if delay or extra else call)
                 delay += extra
-            # A step bears the wait of the recorded windows that it lies in, in proportion.
-            wait, since = 0.0, self.steps[index - 1].end if index else end
-            while pending and since < end:
-                until = min(pending[0], end)
-                wait += pending[1] * max(until - since, 0) / 1e6 / max(pending[2], 1e-6)
-                since = max(since, until)
-                pending = next(waits, None) if pending[0] <= end else pending
             step = msgspec.structs.replace(step, seconds=step.seconds + (delay - before) / 1e6)
-            played.append(Played(step, moved, end + delay, wait, faulty))
+            played.append(Played(step, moved, end + delay, end, faulty))
+        self.played = played
         return played
 
 
@@ -111,12 +124,11 @@ def replay(recording, fault, sampled):
     while index < len(steps):
         plan = schedule.plan(detector.wants_trace())
         now += plan.seconds * 1e6
-        calls, ended, wait = [], [], 0.0
+        calls, ended, first = [], [], steps[index - 1]
         while index < len(steps):
             played = steps[index]
             done = [call for call in played.calls[carried:] if call.start + call.duration <= now]
             calls += done
-            wait += played.cpu_wait * sum(call.duration for call in done) / max(sum(call.duration for call in played.calls), 1)
             if played.end > now:
                 carried += len(done)
                 break
@@ -125,7 +137,9 @@ def replay(recording, fault, sampled):
             faulty_steps += played.faulty
             index, carried = index + 1, 0
         window = Window(1, None, 0, now / 1e6, (now - origin) / 1e6, plan.seconds, "running")
-        window.traced, window.steps, window.cpu_wait = plan.trace, ended, wait
+        window.traced, window.steps = plan.trace, ended
+        last = steps[min(index, len(steps) - 1)]
+        window.cpu_wait, window.wait_samples = recording.waits_between(first, last, 10_000 if plan.trace else 50_000)
         marks = [f"{STEP_MARK}{step.number}" for step in ended]
         judging.add(window, [] if plan.trace else table_of(calls), marks, calls if plan.trace else [])
         schedule.observe(plan.seconds, plan.seconds, len(calls), len(ended), TRACE_COST * len(calls) if plan.trace else None)

@@ -6,7 +6,7 @@ Times named `start` or `end` are microseconds of the wall clock, as in MXNet's t
 
 from __future__ import annotations
 
-from typing import Dict, List, NamedTuple, Optional, Protocol
+from typing import Dict, List, NamedTuple, Optional, Protocol, Tuple
 
 from msgspec import Struct
 
@@ -134,7 +134,10 @@ class Window(Struct):
     devices: List[str] = []  # by the trace's pid
     memory_complete: Optional[bool] = None  # None: memory is not being followed
     clock_jump: float = 0.0
-    cpu_wait: Optional[float] = None  # seconds that engine threads were ready but had no core
+    # Engine threads that were ready but had no core: the busiest one's (time, microseconds so far), and
+    # seconds for the others.
+    wait_samples: List[Tuple[int, int]] = []
+    cpu_wait: Optional[float] = None
     steps: List[Step] = []
     mapping: bool = False  # a serialized step is under way
     layer_maps: List[LayerMap] = []

@@ -19,7 +19,7 @@ from ..window import FORMAT_VERSION, OWN_PREFIX, Request, RunInfo, Sink, Window
 from .attachment import Attachment
 from .gpus import Gpus
 from .import_hook import OnMxnetImport
-from .process import CpuWait, ProcessReader
+from .process import ProcessReader
 from .schedule import Plan, Schedule
 
 _CALL_COUNT = re.compile(r" (\d+)(?: +\d+\.\d{4}){4}\n")
@@ -37,7 +37,7 @@ class Probe:
         self._run, self._directory, self._sink, self._at_exit = run, directory, sink, at_exit
         self._schedule = Schedule(settings.mode, settings.trace_budget, settings.interval)
         self._plan = Plan(min(settings.interval, 0.3), settings.mode == "full" or settings.trace_budget > 0)
-        self._process, self._cpu_wait = ProcessReader(), CpuWait()
+        self._process = ProcessReader()
         self._gpus: Gpus | None = None
         self._cycle_lock = threading.Lock()
         self._stopping = threading.Event()
@@ -214,7 +214,8 @@ class Probe:
         if self.sources["process"].ready():
             with self.sources["process"].attempt():
                 window.process = self._process.read()
-                window.cpu_wait = self._cpu_wait.read() if window.recorded_seconds else None
+                if window.recorded_seconds:
+                    window.cpu_wait, window.wait_samples = attachment.steps.cpu_wait.read()
         if attachment.copies:
             window.copy_bytes = attachment.copies.totals.copy()
         if attachment.user_values:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -69,37 +68,3 @@ def _worker_pids() -> list[int]:
     """psutil would scan every process on the host, and active_children() would reap the script's."""
     children = getattr(sys.modules.get("multiprocessing.process"), "_children", ())
     return [popen.pid for popen in (child._popen for child in list(children)) if popen]
-
-
-class CpuWait:
-    """How long the engine's threads were ready to run but had no core, so that a stall is not blamed on an operator."""
-
-    _MOST_THREADS = 64
-
-    def __init__(self) -> None:
-        self._waits: dict[str, int] = {}
-        self._stolen: int | None = None
-
-    def read(self) -> float | None:
-        try:
-            python = {str(thread.native_id) for thread in threading.enumerate()}
-            threads = [name for name in os.listdir("/proc/self/task") if name not in python]
-            stolen = int(_read("/proc/stat").split(None, 9)[8])
-        except (OSError, IndexError, ValueError):
-            return None
-        waits = {}
-        for name in threads[-self._MOST_THREADS :]:
-            with suppress(OSError, IndexError, ValueError):
-                waits[name] = int(_read(f"/proc/self/task/{name}/schedstat").split()[1])
-        longest = max((wait - self._waits.get(name, wait) for name, wait in waits.items()), default=0)
-        steal = (stolen - (self._stolen or stolen)) / os.sysconf("SC_CLK_TCK")
-        self._waits, self._stolen = waits, stolen
-        return longest / 1e9 + steal
-
-
-def _read(path: str) -> bytes:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        return os.read(descriptor, 256)
-    finally:
-        os.close(descriptor)

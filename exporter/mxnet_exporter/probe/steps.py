@@ -12,6 +12,7 @@ from typing import Any, Callable, Sequence, Tuple
 from .. import units
 from ..health import Source
 from ..window import STEP_MARK, TRAIN, VALIDATION, Step
+from .cpu_wait import CpuWait
 from .layers.mapper import Mapper
 from .marks import Marks
 from .profiler import Profiler
@@ -29,6 +30,7 @@ class Steps:
         self.profiler: Profiler | None = None
         self.mark_every_step = False
         self.mapper: Mapper | None = None
+        self.cpu_wait = CpuWait()
         self.thread = threading.get_ident()
         self.explicit = False  # the script calls step(), so nothing else ends one
         self.number = 0
@@ -111,6 +113,7 @@ class Steps:
         if due and self.marks and self._recording():
             self._marked_at = now
             self.marks.push(f"{STEP_MARK}{self.number}", written())
+            self.cpu_wait.sample(apart=10_000)
 
 
 @lru_cache(maxsize=512)

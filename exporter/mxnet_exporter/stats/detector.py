@@ -21,11 +21,10 @@ _STREAK_STEPS = 12
 _LASTING_SECONDS = 10.0
 _LASTING_LARGER_SECONDS = 45.0  # a run of batches from a long bucket is not a fault
 _LASTING_LOSS = 0.001
-_SPIKE_LOSS = 0.008
-_BROAD_SPIKE_LOSS = 0.002
+_SPIKE_LOSS = 0.004
 _SMALLEST_SPIKING = 0.0002  # a lesser baseline is multiplied by any hiccup
 _SPIKES_FOR_VERDICT = 3
-_FREQUENT_SPIKES, _FREQUENT_STEPS = 8, 120
+_FREQUENT_SPIKES, _FREQUENT_STEPS = 6, 120
 _NOISE_SECONDS = 300.0
 _QUIET_SECONDS = 600.0
 
@@ -52,7 +51,6 @@ class _Spike(Struct):
     judged_step: int
     family: str
     excess: Excess
-    certain: bool = False
 
 
 class Detector(Struct):
@@ -74,6 +72,7 @@ class Detector(Struct):
     _intermittent: Dict[str, Verdict] = {}
     _larger: Dict[str, Verdict] = {}
     _spikes: List[_Spike] = []
+    _worst_hiccups: Dict[str, float] = {}  # by family, in the whole run
 
     @property
     def trigger(self) -> float:
@@ -196,46 +195,48 @@ class Detector(Struct):
         self._spikes = [spike for spike in self._spikes[-400:] if now - spike.time < _NOISE_SECONDS]
         spike = _Spike(now, self.judged_steps, family, excess)
         self._spikes.append(spike)
+        self._worst_hiccups[family] = max(self._worst_hiccups.get(family, 0.0), excess.unexplained)
         if excess.baseline < _SMALLEST_SPIKING:
             return
-        spike.certain = self._stands_out(spike)
+        certain = self._stands_out(spike)
         times = self._certain.setdefault(family, [])
-        if spike.certain:
+        if certain:
             times.append(now)
             del times[:-_SPIKES_FOR_VERDICT]
         elif not self._is_frequent(spike):
             return
         tally_of(self.slow_calls, excess.operator).add(excess.slow_calls, excess.lost)
         standing = family in self._intermittent
-        if standing or not spike.certain or len(times) == _SPIKES_FOR_VERDICT:
+        if standing or not certain or len(times) == _SPIKES_FOR_VERDICT:
             gap = max((later - earlier for earlier, later in zip(times, times[1:])), default=0.0)
             self._stand(self._intermittent, family, Verdict(INTERMITTENT, excess, now), now, gap)
         self.events.append(Event(INTERMITTENT if family in self._intermittent and not standing else SPIKE, excess))
 
     def _stands_out(self, spike: _Spike) -> bool:
         """Too large for the scheduler to explain, and for what the other operators suffer."""
-        excess = spike.excess
-        unexplained = excess.lost - excess.cpu_wait
-        noise = max((other.excess.lost for other in self._others(spike)), default=0.0)
-        floor = _BROAD_SPIKE_LOSS if excess.slow_calls > 2 else _SPIKE_LOSS
-        return unexplained >= max(floor, 2 * noise, (self.trigger - 1) * excess.baseline)
+        recent = max((other.excess.unexplained for other in self._others(spike)), default=0.0)
+        # One other operator's spike may be a fault of its own; two speak of the machine.
+        ever = sorted(loss for family, loss in self._worst_hiccups.items() if family != spike.family)[-2:-1]
+        floor = max(_SPIKE_LOSS, 2 * max([recent, *ever]), (self.trigger - 1) * spike.excess.baseline)
+        return spike.excess.unexplained >= floor
 
     def _is_frequent(self, spike: _Spike) -> bool:
-        """Recurs often, at a size of its own that hardly any other operator's hiccups reach."""
+        """Recurs often, with a loss that the scheduler mostly cannot explain."""
         recent = spike.judged_step - _FREQUENT_STEPS
         own = [
             other.excess
             for other in self._spikes
-            if other.family == spike.family and other.judged_step > recent and other.excess.end is not None
+            if other.family == spike.family
+            and other.judged_step > recent
+            and other.excess.end is not None
             and other.excess.baseline >= _SMALLEST_SPIKING
+            and other.excess.unexplained > (self.trigger - 1) * other.excess.baseline
         ]
         if len(own) < _FREQUENT_SPIKES:
             return False
-        size = median_low([excess.lost for excess in own])
-        rivals = sum(other.judged_step > recent and other.excess.lost > size / 2 for other in self._others(spike))
-        broad = 2 * sum(excess.slow_calls > 1 for excess in own) > len(own)
-        unexplained = 2 * sum(excess.lost > excess.cpu_wait for excess in own) > len(own)
-        return unexplained or (rivals <= len(own) and broad) or 4 * rivals <= len(own) and size > _SPIKE_LOSS
+        size = median_low([excess.unexplained for excess in own])
+        rivals = (other.judged_step > recent and other.excess.unexplained > size / 2 for other in self._others(spike))
+        return 2 * sum(rivals) <= len(own)
 
     def _others(self, spike: _Spike) -> list[_Spike]:
         return [
@@ -296,8 +297,10 @@ class Detector(Struct):
             lost = sum(verdict.excess.lost for verdict in named)
             excess = structs.replace(worst.excess, operator=WHOLE_STEP, device=None, position=None, lost=lost)
             return [whole or Verdict(LASTING, excess, worst.since)]
-        if whole and sum(verdict.excess.lost for verdict in named) < 0.3 * whole.excess.lost:
-            return [whole]
+        if whole and all(verdict.excess.phase == whole.excess.phase for verdict in named):
+            explained = sum(verdict.excess.lost for verdict in named) >= 0.3 * whole.excess.lost
+            if not explained:
+                return [whole]
         return [*named, *self._intermittent.values(), *self._larger.values()]
 
 

@@ -38,6 +38,10 @@ class Excess(Struct):
     end: Optional[int] = None
     cpu_wait: float = 0.0
 
+    @property
+    def unexplained(self) -> float:
+        return self.lost - self.cpu_wait
+
 
 class Comparison(NamedTuple):
     """`found` holds every family that was judged, with an empty list for a normal one."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from statistics import median_low
-from typing import Iterable
+from bisect import bisect_left
+from typing import Iterable, List, Tuple
 
 from ..pacing import paced
 from ..read.records import Call, Row
@@ -12,6 +12,7 @@ from .detector import Detector
 from .engine_steps import EngineStep, MarkedSteps, is_judged, step_number
 from .operators import Tally, tally_of
 
+Samples = List[Tuple[int, int]]
 _MOST_STEPS = 20_000
 
 
@@ -21,7 +22,7 @@ class Judging:
         self._marked = MarkedSteps()
         self._steps: dict[int, Step] = {}
         self._last_mark = 0
-        self._waits: list[float] = []
+        self._waits: list[tuple[float, Samples]] = []  # of this window and the one before
         # Untraced calls wait here for the next mark: until then their step's shape may be unknown.
         self._held: dict[str, Tally] = {}
         self._held_after = 0
@@ -38,7 +39,7 @@ class Judging:
             self._steps[step.number] = step
             self.detector.note(step)
         numbers = sorted(filter(None, map(step_number, marks)))
-        cpu_wait = self._unusual_wait(window)
+        self._waits = [*self._waits[-1:], (window.cpu_wait or 0.0, window.wait_samples)]
         whole: list[EngineStep] = []
         if window.traced:
             whole = list(self._marked.split(calls, self._steps))
@@ -46,6 +47,7 @@ class Judging:
             self._marked.interrupt()
         if not self._held:
             self._held_after = self._last_mark
+        cpu_wait = max(elsewhere + _longest_wait(samples) for elsewhere, samples in self._waits)
         for call in paced(self._marked.loose, 256):
             self._hold(call.name, 1, call.duration / 1e6, call.duration / 1e6, cpu_wait)
         self._marked.loose.clear()
@@ -58,7 +60,7 @@ class Judging:
             for row in paced(rows):
                 self._hold(row.name, row.count, row.total, row.longest, cpu_wait)
         for step_run in paced(whole, 1):
-            self.detector.judge_step(step_run, window.elapsed, cpu_wait)
+            self.detector.judge_step(step_run, window.elapsed, self._wait_during(step_run))
         self._last_mark = max([self._last_mark, *numbers[-1:]])
         self._drop_old_steps()
         return whole
@@ -76,12 +78,13 @@ class Judging:
             self.detector.judge_untraced(self._held, steps, window.elapsed, self._held_wait)
         self._held, self._held_wait = {}, 0.0
 
-    def _unusual_wait(self, window: Window) -> float:
-        """How much of a stall in this window the scheduler could have caused."""
-        if window.cpu_wait is None or window.seconds <= 0:
-            return 0.0
-        self._waits = [*self._waits[-29:], window.cpu_wait / window.seconds]
-        return max(window.cpu_wait - 0.5 * median_low(self._waits) * window.seconds, 0.0)
+    def _wait_during(self, step: EngineStep) -> float:
+        start, end = step.calls[0].start if step.calls else step.end, step.end
+        return sum(
+            _wait_between(samples, start, end) + elsewhere
+            for elsewhere, samples in self._waits
+            if not samples or (samples[0][0] <= end and start <= samples[-1][0])
+        )
 
     def _drop_old_steps(self) -> None:
         keep_from = self._held_after if self._held else self._last_mark
@@ -89,3 +92,17 @@ class Judging:
         old = [number for index, number in enumerate(self._steps) if number < keep_from or index < excess]
         for number in old:
             del self._steps[number]
+
+
+def _wait_between(samples: Samples, start: int, end: int) -> float:
+    if not samples:
+        return 0.0
+    first = max(bisect_left(samples, (start, 0)) - 1, 0)
+    last = min(bisect_left(samples, (end, 0)), len(samples) - 1)
+    return (samples[last][1] - samples[first][1]) / 1e6
+
+
+def _longest_wait(samples: Samples) -> float:
+    """The most that one call, at an unknown time, can have waited."""
+    later = samples[2:] or samples[1:]
+    return max((after[1] - before[1] for before, after in zip(samples, later)), default=0) / 1e6
