@@ -44,7 +44,7 @@ def faults_for(recording):
             if name == "RNN":
                 yield "rare spike", Fault(name, every=len(recording.steps) // 7)
             for position, cost in enumerate(layers if len(layers) > 1 else ()):
-                yield ("one layer" if cost >= SMALLEST else "one smaller layer"), Fault(name, position=position)
+                yield (("one layer" if cost >= SMALLEST else "one smaller layer"), Fault(name, position=position))
 
 
 def plain_detectors(recording, fault):

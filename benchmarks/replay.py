@@ -105,7 +105,9 @@ class Recording:
                 if faulty and call.name == fault.operator:
                     extra = (FAULT_RATIO - 1) * call.duration * (fault.position in (None, position))
                     position += 1
-                moved.append(Call(call.start + delay, call.duration + extra, call.name, call.device) if delay or extra else call)
+                moved.append(
+                    Call(call.start + delay, call.duration + extra, call.name, call.device) if delay or extra else call
+                )
                 delay += extra
             step = msgspec.structs.replace(step, seconds=step.seconds + (delay - before) / 1e6)
             played.append(Played(step, moved, end + delay, end, faulty))
@@ -142,13 +144,17 @@ def replay(recording, fault, sampled):
         window.cpu_wait, window.wait_samples = recording.waits_between(first, last, 10_000 if plan.trace else 50_000)
         marks = [f"{STEP_MARK}{step.number}" for step in ended]
         judging.add(window, [] if plan.trace else table_of(calls), marks, calls if plan.trace else [])
-        schedule.observe(plan.seconds, plan.seconds, len(calls), len(ended), TRACE_COST * len(calls) if plan.trace else None)
+        schedule.observe(
+            plan.seconds, plan.seconds, len(calls), len(ended), TRACE_COST * len(calls) if plan.trace else None
+        )
         traced, total = traced + len(calls) * plan.trace, total + len(calls)
         if fault and fault.operator in detector.slow_calls:
             first_counted = min(first_counted, faulty_steps)
         for verdict in detector.verdicts():
             if verdict.pattern != LARGER_INPUT:
-                paged.setdefault(verdict.excess.operator, (round((now - onset) / 1e6, 1), faulty_steps, verdict.pattern))
+                paged.setdefault(
+                    verdict.excess.operator, (round((now - onset) / 1e6, 1), faulty_steps, verdict.pattern)
+                )
     return Outcome(paged, first_counted, traced / total)
 
 
@@ -156,4 +162,6 @@ def table_of(calls):
     durations = defaultdict(list)
     for call in calls:
         durations[call.name].append(call.duration / 1e6)
-    return [Row("operator", name, len(values), sum(values), min(values), max(values)) for name, values in durations.items()]
+    return [
+        Row("operator", name, len(values), sum(values), min(values), max(values)) for name, values in durations.items()
+    ]

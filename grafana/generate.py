@@ -92,14 +92,52 @@ def overview() -> dashboard.Dashboard:
         "overview",
         "Is the job healthy, and where does its time go?",
         [
-            figure("State", "Trainers in each state.", "none", f"count by (state) (mxnet_training_state{{{TRAINER}}} == 1)", legend="{{state}}"),
-            figure("Alerts", "Critical and warning alerts now firing.", "none", f"count({paging}) or 0 * count(mxnet_training_state{{{TRAINER}}})", bad_from=1),
-            figure("Samples a second", "In training, over all selected trainers.", "short", f'sum(rate(mxnet_samples_total{{{TRAINER}, phase!="validation"}}{RECENT}))'),
+            figure(
+                "State",
+                "Trainers in each state.",
+                "none",
+                f"count by (state) (mxnet_training_state{{{TRAINER}}} == 1)",
+                legend="{{state}}",
+            ),
+            figure(
+                "Alerts",
+                "Critical and warning alerts now firing.",
+                "none",
+                f"count({paging}) or 0 * count(mxnet_training_state{{{TRAINER}}})",
+                bad_from=1,
+            ),
+            figure(
+                "Samples a second",
+                "In training, over all selected trainers.",
+                "short",
+                f'sum(rate(mxnet_samples_total{{{TRAINER}, phase!="validation"}}{RECENT}))',
+            ),
             figure("Step time", "The mean, by phase.", "s", step_time, legend="{{phase}}"),
-            figure("Data wait", "Share of the loop's time spent waiting for a batch.", "percentunit", f"max(rank:mxnet_data_wait:ratio2m{{{TRAINER}}})", bad_from=0.3),
-            figure("CPU", "Process and workers, against the cores they may use.", "percentunit", f"max(rank:mxnet_cpu:ratio2m{{{TRAINER}}})"),
-            figure("Peak memory", "MXNet's arrays on the fullest device, in the last 2 minutes.", "decbytes", f"max(mxnet_memory_peak_bytes{{{DEVICE}}})"),
-            figure("Calls traced", "The share that histograms and the detector saw. Counters are not sampled.", "percentunit", f"min(rank:mxnet_traced:ratio2m{{{TRAINER}}})"),
+            figure(
+                "Data wait",
+                "Share of the loop's time spent waiting for a batch.",
+                "percentunit",
+                f"max(rank:mxnet_data_wait:ratio2m{{{TRAINER}}})",
+                bad_from=0.3,
+            ),
+            figure(
+                "CPU",
+                "Process and workers, against the cores they may use.",
+                "percentunit",
+                f"max(rank:mxnet_cpu:ratio2m{{{TRAINER}}})",
+            ),
+            figure(
+                "Peak memory",
+                "MXNet's arrays on the fullest device, in the last 2 minutes.",
+                "decbytes",
+                f"max(mxnet_memory_peak_bytes{{{DEVICE}}})",
+            ),
+            figure(
+                "Calls traced",
+                "The share that histograms and the detector saw. Counters are not sampled.",
+                "percentunit",
+                f"min(rank:mxnet_traced:ratio2m{{{TRAINER}}})",
+            ),
             lines(
                 "Where the time goes",
                 "Seconds per second, for the mean trainer. They overlap, and several devices can exceed 1.",
@@ -109,8 +147,21 @@ def overview() -> dashboard.Dashboard:
                     "data wait": f"avg(rank:mxnet_data_wait:ratio2m{{{TRAINER}}})",
                 },
             ),
-            bars("Top operators", "Seconds in each operator per second.", "percentunit", "{{operator}}", f'topk(8, avg by (operator) (operator:mxnet_seconds:rate2m{{{OPERATOR}, kind!="bookkeeping"}}))'),
-            listing("Firing alerts", "Alertmanager has their summaries and runbooks.", "none", f"max by (alertname, severity, rank, operator, uuid) ({alerts % ''})", value="", empty="No alerts"),
+            bars(
+                "Top operators",
+                "Seconds in each operator per second.",
+                "percentunit",
+                "{{operator}}",
+                f'topk(8, avg by (operator) (operator:mxnet_seconds:rate2m{{{OPERATOR}, kind!="bookkeeping"}}))',
+            ),
+            listing(
+                "Firing alerts",
+                "Alertmanager has their summaries and runbooks.",
+                "none",
+                f"max by (alertname, severity, rank, operator, uuid) ({alerts % ''})",
+                value="",
+                empty="No alerts",
+            ),
             lines("Step time", "The mean time from one step's end to the next.", "s", {"{{phase}}": step_time}),
             lines(
                 "Utilization",
@@ -130,7 +181,12 @@ def overview() -> dashboard.Dashboard:
         ],
         {
             "The exporter itself": [
-                lines("Sources", "1 while each part works.", "none", {"{{source}}": 'min by (source) (mxnet_exporter_source_up{job=~"$job", instance=~"$instance"})'}),
+                lines(
+                    "Sources",
+                    "1 while each part works.",
+                    "none",
+                    {"{{source}}": 'min by (source) (mxnet_exporter_source_up{job=~"$job", instance=~"$instance"})'},
+                ),
                 lines(
                     "Cost of tracing",
                     "Share of one core. The reserve lets it pass the budget for a short time.",
@@ -140,7 +196,12 @@ def overview() -> dashboard.Dashboard:
                         "budget": f"max(mxnet_exporter_trace_budget_ratio{{{TRAINER}}})",
                     },
                 ),
-                lines("Age of the data", "Time since the last window.", "s", {"rank {{rank}}": f"mxnet_exporter_window_age_seconds{{{TRAINER}}}"}),
+                lines(
+                    "Age of the data",
+                    "Time since the last window.",
+                    "s",
+                    {"rank {{rank}}": f"mxnet_exporter_window_age_seconds{{{TRAINER}}}"},
+                ),
             ]
         },
     )
@@ -157,9 +218,26 @@ def operators() -> dashboard.Dashboard:
         "operators",
         "Which operators and layers take the time, and which have slowed?",
         [
-            lines("Top operators by time", "Seconds per second, from exact counters.", "percentunit", {"{{operator}}": f"topk(10, avg by (operator) (operator:mxnet_seconds:rate2m{{{work}}}))"}, width=12, stacked=True),
-            lines("Mean time per call", "The ten longest, from exact counters.", "s", {"{{operator}}": f"topk(10, avg by (operator) (operator:mxnet_call_seconds:mean2m{{{OPERATOR}}}))"}, width=12),
-            heat_map("Call durations", "Traced calls a second in each bucket: a sample, not a total.", f"sum by (le) ({buckets})"),
+            lines(
+                "Top operators by time",
+                "Seconds per second, from exact counters.",
+                "percentunit",
+                {"{{operator}}": f"topk(10, avg by (operator) (operator:mxnet_seconds:rate2m{{{work}}}))"},
+                width=12,
+                stacked=True,
+            ),
+            lines(
+                "Mean time per call",
+                "The ten longest, from exact counters.",
+                "s",
+                {"{{operator}}": f"topk(10, avg by (operator) (operator:mxnet_call_seconds:mean2m{{{OPERATOR}}}))"},
+                width=12,
+            ),
+            heat_map(
+                "Call durations",
+                "Traced calls a second in each bucket: a sample, not a total.",
+                f"sum by (le) ({buckets})",
+            ),
             lines(
                 "Quantiles",
                 "Of the traced calls, for the five slowest operators. Buckets are about 3x wide.",
@@ -170,10 +248,39 @@ def operators() -> dashboard.Dashboard:
                 },
                 width=12,
             ),
-            listing("Standing slowdowns", "The exporter's verdicts, with the layer where it is known.", "none", slowdowns, value="times slower", empty="No slowdown", width=12),
-            lines("Time lost to slow calls", "In the calls that the detector saw, so a lower bound.", "s", {"{{operator}}": f"topk(5, sum by (operator) (increase(mxnet_operator_slow_seconds_total{{{OPERATOR}}}{SAMPLED})))"}, width=12),
-            bars("Slowest layers", "Forward and backward time per step, when last mapped.", "s", "{{layer}}", f"topk(10, max by (layer) (sum without (pass) (mxnet_layer_seconds{{{OPERATOR}}})))", width=12),
-            lines("Calls a second", "From exact counters.", "short", {"{{operator}}": f"topk(10, sum by (operator) (operator:mxnet_calls:rate2m{{{work}}}))"}, width=12),
+            listing(
+                "Standing slowdowns",
+                "The exporter's verdicts, with the layer where it is known.",
+                "none",
+                slowdowns,
+                value="times slower",
+                empty="No slowdown",
+                width=12,
+            ),
+            lines(
+                "Time lost to slow calls",
+                "In the calls that the detector saw, so a lower bound.",
+                "s",
+                {
+                    "{{operator}}": f"topk(5, sum by (operator) (increase(mxnet_operator_slow_seconds_total{{{OPERATOR}}}{SAMPLED})))"
+                },
+                width=12,
+            ),
+            bars(
+                "Slowest layers",
+                "Forward and backward time per step, when last mapped.",
+                "s",
+                "{{layer}}",
+                f"topk(10, max by (layer) (sum without (pass) (mxnet_layer_seconds{{{OPERATOR}}})))",
+                width=12,
+            ),
+            lines(
+                "Calls a second",
+                "From exact counters.",
+                "short",
+                {"{{operator}}": f"topk(10, sum by (operator) (operator:mxnet_calls:rate2m{{{work}}}))"},
+                width=12,
+            ),
         ],
         {},
     )
@@ -196,30 +303,147 @@ def devices() -> dashboard.Dashboard:
         "devices",
         "How full and how busy is each device, and what is copied between them?",
         [
-            lines("MXNet's memory", "Now, and the peak of the last 2 minutes.", "decbytes", {"{{device}}": f"max by (device) (mxnet_memory_used_bytes{{{DEVICE}}})", "{{device}} peak": f"max by (device) (mxnet_memory_peak_bytes{{{DEVICE}}})"}, width=12),
-            bars("Average memory", "The mean of the scraped values in the time range.", "decbytes", "{{device}}", over_range("avg", "mxnet_memory_used_bytes", "device"), width=6),
-            bars("Maximum memory", "The true peak in the time range.", "decbytes", "{{device}}", over_range("max", "mxnet_memory_peak_bytes", "device"), width=6),
-            lines("CPU", "Cores in use, and allowed.", "short", {name: f"max(rate(mxnet_{name}_cpu_seconds_total{{{TRAINER}}}{RECENT}))" for name in ("process", "worker")} | {"limit": f"min(mxnet_process_cpu_limit_cores{{{TRAINER}}})"}, width=12),
-            bars("Largest layers", "Parameters, gradients and optimizer state as measured; activations from shapes.", "decbytes", "{{layer}}", f"topk(10, max by (layer) (sum without (kind) (mxnet_layer_memory_bytes{{{TRAINER}}})))", width=12),
-            lines("Copy time", "Seconds per second, beside compute.", "percentunit", {"{{direction}}": f"avg by (direction) (direction:mxnet_copy_seconds:rate2m{{{TRAINER}}})", "compute": f'avg(kind:mxnet_seconds:rate2m{{{TRAINER}, kind="compute"}})'}, width=12),
-            lines("Bytes copied", "Copies asked for in Python. Not the same copies as those timed, so this gives no bandwidth.", "Bps", {"{{direction}}": f"sum by (direction) (rate(mxnet_copy_bytes_total{{{TRAINER}}}{RECENT}))"}, width=12),
+            lines(
+                "MXNet's memory",
+                "Now, and the peak of the last 2 minutes.",
+                "decbytes",
+                {
+                    "{{device}}": f"max by (device) (mxnet_memory_used_bytes{{{DEVICE}}})",
+                    "{{device}} peak": f"max by (device) (mxnet_memory_peak_bytes{{{DEVICE}}})",
+                },
+                width=12,
+            ),
+            bars(
+                "Average memory",
+                "The mean of the scraped values in the time range.",
+                "decbytes",
+                "{{device}}",
+                over_range("avg", "mxnet_memory_used_bytes", "device"),
+                width=6,
+            ),
+            bars(
+                "Maximum memory",
+                "The true peak in the time range.",
+                "decbytes",
+                "{{device}}",
+                over_range("max", "mxnet_memory_peak_bytes", "device"),
+                width=6,
+            ),
+            lines(
+                "CPU",
+                "Cores in use, and allowed.",
+                "short",
+                {
+                    name: f"max(rate(mxnet_{name}_cpu_seconds_total{{{TRAINER}}}{RECENT}))"
+                    for name in ("process", "worker")
+                }
+                | {"limit": f"min(mxnet_process_cpu_limit_cores{{{TRAINER}}})"},
+                width=12,
+            ),
+            bars(
+                "Largest layers",
+                "Parameters, gradients and optimizer state as measured; activations from shapes.",
+                "decbytes",
+                "{{layer}}",
+                f"topk(10, max by (layer) (sum without (kind) (mxnet_layer_memory_bytes{{{TRAINER}}})))",
+                width=12,
+            ),
+            lines(
+                "Copy time",
+                "Seconds per second, beside compute.",
+                "percentunit",
+                {
+                    "{{direction}}": f"avg by (direction) (direction:mxnet_copy_seconds:rate2m{{{TRAINER}}})",
+                    "compute": f'avg(kind:mxnet_seconds:rate2m{{{TRAINER}, kind="compute"}})',
+                },
+                width=12,
+            ),
+            lines(
+                "Bytes copied",
+                "Copies asked for in Python. Not the same copies as those timed, so this gives no bandwidth.",
+                "Bps",
+                {"{{direction}}": f"sum by (direction) (rate(mxnet_copy_bytes_total{{{TRAINER}}}{RECENT}))"},
+                width=12,
+            ),
         ],
         {
             "GPU utilization and memory": [
-                lines("Utilization", "The mean of five samples a second.", "percentunit", {each: gpu_mean(RECENT)}, width=12),
-                bars("Average utilization", "Over the time range.", "percentunit", each, gpu_mean("[$__range]"), width=6),
-                bars("Maximum utilization", "The highest sample in the time range.", "percentunit", each, over_range("max", "mxnet_gpu_utilization_peak_ratio", "gpu, uuid"), width=6),
-                lines("GPU memory", "All processes, this one, and the capacity.", "decbytes", {each: gpu("memory_used_bytes"), f"{each}, this process": gpu("process_memory_bytes"), f"{each} capacity": gpu("memory_total_bytes")}, width=12),
-                bars("Average GPU memory", "The mean of the scraped values in the time range.", "decbytes", each, over_range("avg", "mxnet_gpu_memory_used_bytes", "gpu, uuid"), width=6),
-                bars("Maximum GPU memory", "The highest sample in the time range.", "decbytes", each, over_range("max", "mxnet_gpu_memory_peak_bytes", "gpu, uuid"), width=6),
+                lines(
+                    "Utilization",
+                    "The mean of five samples a second.",
+                    "percentunit",
+                    {each: gpu_mean(RECENT)},
+                    width=12,
+                ),
+                bars(
+                    "Average utilization", "Over the time range.", "percentunit", each, gpu_mean("[$__range]"), width=6
+                ),
+                bars(
+                    "Maximum utilization",
+                    "The highest sample in the time range.",
+                    "percentunit",
+                    each,
+                    over_range("max", "mxnet_gpu_utilization_peak_ratio", "gpu, uuid"),
+                    width=6,
+                ),
+                lines(
+                    "GPU memory",
+                    "All processes, this one, and the capacity.",
+                    "decbytes",
+                    {
+                        each: gpu("memory_used_bytes"),
+                        f"{each}, this process": gpu("process_memory_bytes"),
+                        f"{each} capacity": gpu("memory_total_bytes"),
+                    },
+                    width=12,
+                ),
+                bars(
+                    "Average GPU memory",
+                    "The mean of the scraped values in the time range.",
+                    "decbytes",
+                    each,
+                    over_range("avg", "mxnet_gpu_memory_used_bytes", "gpu, uuid"),
+                    width=6,
+                ),
+                bars(
+                    "Maximum GPU memory",
+                    "The highest sample in the time range.",
+                    "decbytes",
+                    each,
+                    over_range("max", "mxnet_gpu_memory_peak_bytes", "gpu, uuid"),
+                    width=6,
+                ),
             ],
             "GPU health": [
-                lines("Power", "Drawn, and the limit.", "watt", {each: gpu("power_watts"), f"{each} limit": gpu("power_limit_watts")}),
+                lines(
+                    "Power",
+                    "Drawn, and the limit.",
+                    "watt",
+                    {each: gpu("power_watts"), f"{each} limit": gpu("power_limit_watts")},
+                ),
                 lines("Temperature", "Of the core.", "celsius", {each: gpu("temperature_celsius")}),
                 lines("Clock", "Of the multiprocessors.", "hertz", {each: gpu("sm_clock_hertz")}),
-                lines("Throttling", "1 while the clocks are held down.", "none", {f"{each} {{{{reason}}}}": gpu("throttled", ", reason")}),
-                lines("PCIe traffic", "A 20 ms sample every 2 seconds.", "Bps", {f"to {each}": gpu("pcie_receive_bytes_per_second"), f"from {each}": gpu("pcie_transmit_bytes_per_second")}),
-                lines("ECC errors", "Since the driver loaded.", "short", {f"{each} {{{{kind}}}}": gpu("ecc_errors_total", ", kind")}),
+                lines(
+                    "Throttling",
+                    "1 while the clocks are held down.",
+                    "none",
+                    {f"{each} {{{{reason}}}}": gpu("throttled", ", reason")},
+                ),
+                lines(
+                    "PCIe traffic",
+                    "A 20 ms sample every 2 seconds.",
+                    "Bps",
+                    {
+                        f"to {each}": gpu("pcie_receive_bytes_per_second"),
+                        f"from {each}": gpu("pcie_transmit_bytes_per_second"),
+                    },
+                ),
+                lines(
+                    "ECC errors",
+                    "Since the driver loaded.",
+                    "short",
+                    {f"{each} {{{{kind}}}}": gpu("ecc_errors_total", ", kind")},
+                ),
             ],
         },
     )
@@ -236,14 +460,63 @@ def fleet() -> dashboard.Dashboard:
         "fleet",
         "Which rank holds the others up? Each chart shows the 20 highest.",
         [
-            figure("Ranks", "Trainers in each state.", "none", f"count by (state) (mxnet_training_state {ours} == 1)", legend="{{state}}", width=8),
-            figure("Samples a second", "In training, over all ranks.", "short", f'sum(rate(mxnet_samples_total{{phase!="validation"}}{RECENT}) {ours})', width=8),
-            figure("Slowest rank", "Its compute time per step over the mean of the others.", "suffix:x", f"max(rank:mxnet_compute:ratio_to_others2m{{{FLEET}}})", bad_from=1.5, width=8),
-            lines("Compute per step", "A straggler stands out here; step times are all alike.", "s", per_step("compute"), width=12),
-            lines("Kvstore wait per step", "Summed over parameters that wait at once. The straggler waits least.", "s", per_step("network"), width=12),
-            listing("What makes a rank slow", "Its operator with the most time per step beyond the job's mean.", "s", f"topk(20, max by (training_job, rank, operator) (operator:mxnet_seconds:excess_per_step2m{{{FLEET}}}))", value="extra per step", empty="No running ranks"),
-            lines("Data wait", "Share of the loop's time.", "percentunit", {each: f"topk(20, rank:mxnet_data_wait:ratio2m {ours})"}),
-            lines("Peak memory", "On each rank's fullest device.", "decbytes", {each: f"topk(20, max by (job, instance, rank) (mxnet_memory_peak_bytes) {ours})"}),
+            figure(
+                "Ranks",
+                "Trainers in each state.",
+                "none",
+                f"count by (state) (mxnet_training_state {ours} == 1)",
+                legend="{{state}}",
+                width=8,
+            ),
+            figure(
+                "Samples a second",
+                "In training, over all ranks.",
+                "short",
+                f'sum(rate(mxnet_samples_total{{phase!="validation"}}{RECENT}) {ours})',
+                width=8,
+            ),
+            figure(
+                "Slowest rank",
+                "Its compute time per step over the mean of the others.",
+                "suffix:x",
+                f"max(rank:mxnet_compute:ratio_to_others2m{{{FLEET}}})",
+                bad_from=1.5,
+                width=8,
+            ),
+            lines(
+                "Compute per step",
+                "A straggler stands out here; step times are all alike.",
+                "s",
+                per_step("compute"),
+                width=12,
+            ),
+            lines(
+                "Kvstore wait per step",
+                "Summed over parameters that wait at once. The straggler waits least.",
+                "s",
+                per_step("network"),
+                width=12,
+            ),
+            listing(
+                "What makes a rank slow",
+                "Its operator with the most time per step beyond the job's mean.",
+                "s",
+                f"topk(20, max by (training_job, rank, operator) (operator:mxnet_seconds:excess_per_step2m{{{FLEET}}}))",
+                value="extra per step",
+                empty="No running ranks",
+            ),
+            lines(
+                "Data wait",
+                "Share of the loop's time.",
+                "percentunit",
+                {each: f"topk(20, rank:mxnet_data_wait:ratio2m {ours})"},
+            ),
+            lines(
+                "Peak memory",
+                "On each rank's fullest device.",
+                "decbytes",
+                {each: f"topk(20, max by (job, instance, rank) (mxnet_memory_peak_bytes) {ours})"},
+            ),
         ],
         {},
     )
@@ -251,7 +524,10 @@ def fleet() -> dashboard.Dashboard:
 
 def generate() -> dict[str, str]:
     encoder = JSONEncoder(sort_keys=True, indent=2)
-    return {f"mxnet-{make.__name__}.json": encoder.encode(_finished(make().build())) + "\n" for make in (overview, operators, devices, fleet)}
+    return {
+        f"mxnet-{make.__name__}.json": encoder.encode(_finished(make().build())) + "\n"
+        for make in (overview, operators, devices, fleet)
+    }
 
 
 def _finished(built: Any) -> Any:

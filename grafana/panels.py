@@ -25,7 +25,16 @@ def _last() -> common.ReduceDataOptions:
     return common.ReduceDataOptions().calcs(["lastNotNull"])
 
 
-def figure(title: str, description: str, unit: str, expression: str, *, legend: str = "", bad_from: float | None = None, width: int = 3) -> Any:
+def figure(
+    title: str,
+    description: str,
+    unit: str,
+    expression: str,
+    *,
+    legend: str = "",
+    bad_from: float | None = None,
+    width: int = 3,
+) -> Any:
     steps = [models.Threshold(value=None, color="text" if bad_from is None else "green")]
     steps += [] if bad_from is None else [models.Threshold(value=bad_from, color="red")]
     return (
@@ -38,7 +47,9 @@ def figure(title: str, description: str, unit: str, expression: str, *, legend: 
     )
 
 
-def lines(title: str, description: str, unit: str, series: Mapping[str, str], *, width: int = 8, stacked: bool = False) -> Any:
+def lines(
+    title: str, description: str, unit: str, series: Mapping[str, str], *, width: int = 8, stacked: bool = False
+) -> Any:
     """`series` maps a legend to its query."""
     legend = (
         common.VizLegendOptions()

@@ -88,7 +88,9 @@ class Session:
                 logger.warning("with a spool, give report and pushgateway to the sidecar: they do nothing here")
             return
         self.server = Server(self.service, settings.host, self._tls, polite=True)
-        self.server.listen_when_possible(settings.port and settings.port + launcher.local_rank(os.environ), _SPARE_PORTS)
+        self.server.listen_when_possible(
+            settings.port and settings.port + launcher.local_rank(os.environ), _SPARE_PORTS
+        )
         if self.server.url:
             logger.info("live page at %s/ and metrics at %s/metrics", self.server.url, self.server.url)
         if settings.pushgateway:

@@ -175,9 +175,7 @@ def _from_file(path: str) -> dict[str, object]:
     return values
 
 
-def load(
-    arguments: Mapping[str, object], environ: Mapping[str, str] = os.environ, *, flags: bool = False
-) -> Settings:
+def load(arguments: Mapping[str, object], environ: Mapping[str, str] = os.environ, *, flags: bool = False) -> Settings:
     """Arguments win over the environment, and that over the file. The off switch wins over all."""
     if environ.get(ENV_PREFIX + "ENABLED", "").strip().lower() in _FALSE:
         return Settings(enabled=False)

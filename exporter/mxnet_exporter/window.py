@@ -134,6 +134,7 @@ class Window(Struct):
     devices: List[str] = []  # by the trace's pid
     memory_complete: Optional[bool] = None  # None: memory is not being followed
     clock_jump: float = 0.0
+    untimed_calls: int = 0  # they ended before they began, as the clock went back
     # Engine threads that were ready but had no core: the busiest one's (time, microseconds so far), and
     # seconds for the others.
     wait_samples: List[Tuple[int, int]] = []

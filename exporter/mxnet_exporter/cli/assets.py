@@ -32,5 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
             print(path)
     except OSError as error:
         raise InputError(f"{error.filename}: cannot be written ({error.strerror}). Choose another directory.") from None
-    print(f"\nAdd {target / 'prometheus' / '*.yml'} to Prometheus's rule_files, and import the JSON files into Grafana.")
+    print(
+        f"\nAdd {target / 'prometheus' / '*.yml'} to Prometheus's rule_files, and import the JSON files into Grafana."
+    )
     return 0

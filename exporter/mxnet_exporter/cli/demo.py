@@ -76,5 +76,7 @@ def _import_models() -> Any:
         importlib.import_module("mxnet")
     except Exception as error:
         missing = isinstance(error, ModuleNotFoundError) and error.name == "numpy"
-        raise InputError(explain_import_failure("No module named 'mxnet'" if missing else str(error).split("\n")[0])) from None
+        raise InputError(
+            explain_import_failure("No module named 'mxnet'" if missing else str(error).split("\n")[0])
+        ) from None
     return importlib.import_module(f"{__package__}.demo_models")

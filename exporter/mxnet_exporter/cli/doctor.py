@@ -58,8 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
     except InputError as error:
         settings, first = Settings(), Finding(_PROBLEM, str(error))
     levels = []
-    for check in (lambda: first, _mxnet, _gpus, lambda: _port(settings), lambda: _scratch(settings)):
-        finding = check()
+    for finding in (first, _mxnet(), _gpus(), _port(settings), _scratch(settings)):
         levels.append(finding.level)
         print(f"{finding.level:<8} {finding.text}", flush=True)
     return int(_PROBLEM in levels)
@@ -90,7 +89,10 @@ def explain_import_failure(error: str) -> str:
     if "distutils" in error:
         return "MXNet needs distutils, which this Python lacks. Run: pip install setuptools"
     if ".so" in error:
-        return f"MXNet misses a system library ({error}). Install it: on Debian, libquadmath0 and libgomp1; for a CUDA build, the CUDA libraries of its version."
+        return (
+            f"MXNet misses a system library ({error}). Install it: on Debian, libquadmath0 and libgomp1; "
+            "for a CUDA build, the CUDA libraries of its version."
+        )
     return f"MXNet does not run ({error}). Reinstall it: pip install mxnet==1.9.1 'numpy<1.24'"
 
 
@@ -101,17 +103,25 @@ def _mxnet() -> Finding:
     versions = f"MXNet {words[0]}, NumPy {words[1]}, Python {sys.version.split()[0]}"
     if words[2] == "1":
         return Finding(_OK, f"{versions}: an operator call reached /metrics.")
-    return Finding(_PROBLEM, f"{versions}: no call reached /metrics. Use MXNet 1.6 or later, and unset MXNET_PROFILER_AUTOSTART.")
+    return Finding(
+        _PROBLEM, f"{versions}: no call reached /metrics. Use MXNet 1.6 or later, and unset MXNET_PROFILER_AUTOSTART."
+    )
 
 
 def _gpus() -> Finding:
     words, error = _try(_TRY_NVML, 10)
     if "NotFound" in error or "NotLoaded" in error:
-        return Finding(_NOTE, "No NVIDIA driver, so no GPU metrics; all else works. In a container, pass the GPU in (--gpus).")
+        return Finding(
+            _NOTE, "No NVIDIA driver, so no GPU metrics; all else works. In a container, pass the GPU in (--gpus)."
+        )
     if error:
-        return Finding(_PROBLEM, f"The NVIDIA driver fails ({error}). See what nvidia-smi says; after an upgrade, reboot.")
+        return Finding(
+            _PROBLEM, f"The NVIDIA driver fails ({error}). See what nvidia-smi says; after an upgrade, reboot."
+        )
     if words[1] == "0":
-        return Finding(_NOTE, f"NVML shows {words[0]} GPUs. Set CUDA_DEVICE_ORDER=PCI_BUS_ID to tie them to MXNet's gpu/N.")
+        return Finding(
+            _NOTE, f"NVML shows {words[0]} GPUs. Set CUDA_DEVICE_ORDER=PCI_BUS_ID to tie them to MXNet's gpu/N."
+        )
     return Finding(_OK, f"NVML shows {words[0]} GPUs for this job.")
 
 
@@ -121,7 +131,7 @@ def _port(settings: Settings) -> Finding:
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         socket.create_server((settings.host.strip("[]"), settings.port), family=family).close()
     except (OSError, UnicodeError) as error:
-        reason = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        reason = str(error).split(" (while")[0]
         return Finding(
             _PROBLEM,
             f"Cannot listen on {address} ({reason}). A job would go on, on the next free port if there is one. "
@@ -136,5 +146,7 @@ def _scratch(settings: Settings) -> Finding:
         with tempfile.TemporaryFile(dir=directory if os.path.exists(directory) else os.path.dirname(directory)) as file:
             file.write(bytes(1 << 20))
     except OSError as error:
-        return Finding(_PROBLEM, f"Cannot write to {directory} ({error.strerror}). Set TMPDIR or --spool to a writable place.")
+        return Finding(
+            _PROBLEM, f"Cannot write to {directory} ({error.strerror}). Set TMPDIR or --spool to a writable place."
+        )
     return Finding(_OK, f"{directory} is writable.")

@@ -13,7 +13,9 @@ def add_settings(parser: argparse.ArgumentParser, names: Iterable[str] = FIELDS)
         field, flag = FIELDS[name], flag_of(name)
         if isinstance(field.default, bool):  # no value, which would swallow the script's name
             parser.add_argument(flag, dest=name, action="store_const", const=True, help=field.metadata["help"])
-            parser.add_argument(f"--no-{flag[2:]}", dest=name, action="store_const", const=False, help=argparse.SUPPRESS)
+            parser.add_argument(
+                f"--no-{flag[2:]}", dest=name, action="store_const", const=False, help=argparse.SUPPRESS
+            )
         else:
             shown = f"{field.default:.10g}" if isinstance(field.default, float) else field.default
             default = "" if field.default is None else f" Default: {shown}."

@@ -50,7 +50,9 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         server.listen(settings.port)
     except (OSError, UnicodeError) as error:
-        raise InputError(f"cannot listen on {settings.host}:{settings.port} ({error}). Choose another --port.") from None
+        raise InputError(
+            f"cannot listen on {settings.host}:{settings.port} ({error}). Choose another --port."
+        ) from None
     logger.info("serving %s at %s/ and %s/metrics", settings.spool, server.url, server.url)
     pusher = Pusher(service, settings) if settings.pushgateway else None
     while not signals:

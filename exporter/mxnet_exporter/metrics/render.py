@@ -37,7 +37,9 @@ def render(runs: Sequence[Run], own_sources: Mapping[str, Source], version: str)
             add(samples_of(run), rank)
             for name, by_device in run.totals.latencies.items():
                 for device, histogram in by_device.items():
-                    histograms[operators].append(_histogram(operators, (rank, name, device), histogram, OPERATOR_BUCKETS))
+                    histograms[operators].append(
+                        _histogram(operators, (rank, name, device), histogram, OPERATOR_BUCKETS)
+                    )
                 breathe()
             for name, phase in run.totals.phases.items():
                 histograms[steps].append(_histogram(steps, (rank, name), phase.durations, STEP_BUCKETS))

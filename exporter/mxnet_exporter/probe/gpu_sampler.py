@@ -14,12 +14,7 @@ from ..window import GpuReading
 FAST_SECONDS = 0.2  # the driver itself averages utilization over 1/6 to 1 s
 _SLOW_SECONDS = 2.0
 _STALE_SECONDS = 5.0
-_THROTTLE_BITS = {
-    "power_cap": 0x04,
-    "hardware_slowdown": 0x08,
-    "thermal": 0x20 | 0x40,
-    "power_brake": 0x80,
-}
+_THROTTLE_BITS = {"power_cap": 0x04, "hardware_slowdown": 0x08, "thermal": 0x20 | 0x40, "power_brake": 0x80}
 _NOT_OFFERED = (3, 4, 6, 13, 25)  # not supported, no permission, not found, no such function, wrong version
 
 
@@ -108,7 +103,10 @@ class GpuSampler:
         self._store("utilization_ratio", rates and rates.gpu / 100)
         self._store("memory_used_bytes", memory and memory.used)
         self._store("memory_total_bytes", memory and memory.total)
-        for name, value in (("utilization_peak_ratio", rates and rates.gpu / 100), ("memory_peak_bytes", memory and memory.used)):
+        for name, value in (
+            ("utilization_peak_ratio", rates and rates.gpu / 100),
+            ("memory_peak_bytes", memory and memory.used),
+        ):
             self._store(name, None if value is None else self._peaks[name].add(now, value))
         if rates and before and now - before[1] < _STALE_SECONDS:
             for name, share in (("observed_seconds_total", 1), ("busy_seconds_total", rates.gpu / 100)):
@@ -119,14 +117,20 @@ class GpuSampler:
         yield "process_memory_bytes", self._own_memory
         yield "power_watts", lambda: nvml.nvmlDeviceGetPowerUsage(handle) / 1000
         yield "power_limit_watts", lambda: nvml.nvmlDeviceGetEnforcedPowerLimit(handle) / 1000
-        yield "temperature_celsius", lambda: self._first_of(
-            lambda: nvml.nvmlDeviceGetTemperatureV(handle, 0), lambda: nvml.nvmlDeviceGetTemperature(handle, 0)
+        yield (
+            "temperature_celsius",
+            lambda: self._first_of(
+                lambda: nvml.nvmlDeviceGetTemperatureV(handle, 0), lambda: nvml.nvmlDeviceGetTemperature(handle, 0)
+            ),
         )
         yield "sm_clock_hertz", lambda: nvml.nvmlDeviceGetClockInfo(handle, nvml.NVML_CLOCK_SM) * 1e6
         yield "memory_clock_hertz", lambda: nvml.nvmlDeviceGetClockInfo(handle, nvml.NVML_CLOCK_MEM) * 1e6
-        yield ":throttle", lambda: self._first_of(
-            lambda: nvml.nvmlDeviceGetCurrentClocksEventReasons(handle),
-            lambda: nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle),
+        yield (
+            ":throttle",
+            lambda: self._first_of(
+                lambda: nvml.nvmlDeviceGetCurrentClocksEventReasons(handle),
+                lambda: nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle),
+            ),
         )
         yield ":corrected", lambda: nvml.nvmlDeviceGetTotalEccErrors(handle, 0, nvml.NVML_VOLATILE_ECC)
         yield ":uncorrected", lambda: nvml.nvmlDeviceGetTotalEccErrors(handle, 1, nvml.NVML_VOLATILE_ECC)

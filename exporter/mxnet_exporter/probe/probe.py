@@ -8,8 +8,8 @@ import re
 import sys
 import threading
 import time
-from contextlib import suppress
-from typing import Any, Callable
+from contextlib import contextmanager, suppress
+from typing import Any, Callable, Iterator
 
 from ..health import Source
 from ..pacing import be_polite
@@ -112,24 +112,31 @@ class Probe:
                     self._cycle()
 
     def _cycle(self, final_state: str | None = None) -> None:
-        try:
-            window = self._open_window(final_state)
-            started = time.thread_time()
+        window, fragment, request = self._open_window(final_state), None, Request()
+        started = time.thread_time()
+        with self._guarding_profiler():
             fragment = self._drain(window)
-            trace_cpu = time.thread_time() - started
-            calls = sum(map(int, _CALL_COUNT.findall(window.table.rpartition("\noperator\n")[2][:100_000])))
+        calls = sum(map(int, _CALL_COUNT.findall(window.table.rpartition("\noperator\n")[2][:100_000])))
+        with self._sink_source.attempt():
             self._describe(window, calls, final_state)
-            started = time.thread_time()
-            request = self._deliver(window, fragment)
-            trace_cpu += time.thread_time() - started
-            self._trace_cpu += trace_cpu * window.traced
-            self._schedule.observe(
-                window.seconds, window.recorded_seconds, calls, len(window.steps), trace_cpu if window.traced else None
-            )
+            self._sink.accept(window, fragment)
+            request = self._sink.request()
+        if fragment:
+            with suppress(OSError):
+                os.unlink(fragment)
+        trace_cpu = time.thread_time() - started if window.traced else None
+        self._trace_cpu += trace_cpu or 0.0
+        with self._guarding_profiler():
+            self._schedule.observe(window.seconds, window.recorded_seconds, calls, len(window.steps), trace_cpu)
             if not window.final:
                 self._prepare(request)
+
+    @contextmanager
+    def _guarding_profiler(self) -> Iterator[None]:
+        """Whatever broke, a profiler that nobody drains grows without bound."""
+        try:
+            yield
         except Exception as error:
-            # Whatever broke, a profiler that nobody drains grows without bound.
             self.attachment.sources["profiler"].failed(error)
             with suppress(Exception):
                 self.attachment.release_profiler()
@@ -164,6 +171,7 @@ class Probe:
         with profiler.lock:
             window.traced = fragment is not None and profiler.held
             window.table, window.recorded_seconds = profiler.drain(fragment)
+            window.untimed_calls, profiler.untimed_calls = profiler.untimed_calls, 0
             window.memory_complete = attachment.memory_complete
             if profiler.held:
                 source.succeeded()
@@ -234,16 +242,6 @@ class Probe:
             if not self._gpus.absent and (window.gpus or not self._gpus.source.up):
                 sources["gpu"] = self._gpus.source
         window.sources = {name: source.health() for name, source in sources.items()}
-
-    def _deliver(self, window: Window, fragment: str | None) -> Request:
-        request = Request()
-        with self._sink_source.attempt():
-            self._sink.accept(window, fragment)
-            request = self._sink.request()
-        if fragment:
-            with suppress(OSError):
-                os.unlink(fragment)
-        return request
 
     def _prepare(self, request: Request) -> None:
         attachment, source = self.attachment, self.attachment.sources["profiler"]

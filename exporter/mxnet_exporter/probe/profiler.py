@@ -31,6 +31,7 @@ class Profiler:
         self.recording = False
         self.interrupted = False  # it has been stopped, so its memory counters have drifted
         self.devices: list[str] = []  # known once the header is spent, which happens once per process
+        self.untimed_calls = 0
         self.lib = mx.base._LIB
         # Version 2 dropped the suffix. Indexing gives functions that no patch on `lib` touches.
         self.print_name = "MXAggregateProfileStatsPrint" + ("Ex" if mx.__version__.startswith("1") else "")
@@ -142,6 +143,7 @@ class Profiler:
                 # A call during which the clock went back fails a check, and the dump stops there.
                 if not attempts_left or "timestamp_" not in str(error):
                     raise
+                self.untimed_calls += 1
 
     def drain(self, fragment: str | None) -> tuple[str, float]:
         """The tables since the last drain, and the seconds they cover. Appends the trace to `fragment`."""

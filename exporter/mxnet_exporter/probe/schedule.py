@@ -80,8 +80,10 @@ class Schedule:
         if burst >= self._interval:
             return burst
         # The reserve must outlast the seconds that a verdict takes.
-        return self._interval if self._cost(self._interval) <= credit / (12 if urgent else 1) else max(
-            burst, min(credit / 12 / max(self._cost(1.0), 1e-9), self._interval)
+        return (
+            self._interval
+            if self._cost(self._interval) <= credit / (12 if urgent else 1)
+            else max(burst, min(credit / 12 / max(self._cost(1.0), 1e-9), self._interval))
         )
 
     def _plan_light(self, may_trace: bool) -> Plan:

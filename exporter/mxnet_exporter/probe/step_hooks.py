@@ -236,7 +236,7 @@ class _TimedBatches:
 def _inspect(block: Any) -> _Network:
     blocks, time_first = [block], False
     while blocks:
-        current = blocks.pop()
+        current: Any = blocks.pop()
         current = current() if isinstance(current, weakref.ref) else current  # as version 2 holds children
         time_first |= getattr(current, "_layout", None) == "TNC"
         blocks += current._children.values()

@@ -88,9 +88,7 @@ class Steps:
         if not self.explicit and (self._inputs or not self._saw_network):
             self.end(TRAIN, samples, written, optimizer)
 
-    def end(
-        self, phase: str, samples: int | None, written: Callable[[], Sequence[Any]], optimizer: Any = None
-    ) -> None:
+    def end(self, phase: str, samples: int | None, written: Callable[[], Sequence[Any]], optimizer: Any = None) -> None:
         """`written` gives arrays that are complete only when the engine has finished this step."""
         now = time.perf_counter()
         seconds = now - (self._began or self._created)
@@ -100,7 +98,9 @@ class Steps:
         if len(self._finished) < _MOST_QUEUED:
             start = int((time.time() - seconds) * 1e6)
             self._finished.append(
-                Step(self.number, self._phase or phase, start, seconds, samples, self._data_wait, shape, size, serialized)
+                Step(
+                    self.number, self._phase or phase, start, seconds, samples, self._data_wait, shape, size, serialized
+                )
             )
         else:
             self.source.dropped += 1

@@ -14,9 +14,7 @@ from .table import add_row, read_json_table
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _HEADING = re.compile(r'Name\s+Total\s+Count|"Time": \{')
-_CLOCK = re.compile(
-    r"\d{2,4}[-/]\d\d[-/]\d{2,4}|\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?|\d+\.\d{2,}s?|\d{9,}|\b[IWE]\d{4}\b"
-)
+_CLOCK = re.compile(r"\d{2,4}[-/]\d\d[-/]\d{2,4}|\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?|\d+\.\d{2,}s?|\d{9,}|\b[IWE]\d{4}\b")
 _TOKEN = re.compile(
     r"(?P<title>Profile\s+Statistics[.:])"
     r"|(?P<rule>(?<!=)={12,})"
@@ -68,7 +66,7 @@ def _texts(value: Any, key: str = "") -> Iterator[str]:
 def _streams(text: str) -> list[str]:
     """Strips what stands before each line, and separates ranks that wrote to one log at once."""
     lines = text.split("\n")
-    shapes = set()
+    shapes: set[str] = set()
     for line in lines:
         heading = _HEADING.search(line, 0, 300)
         prefix = line[: heading.start()].strip() if heading else ""

@@ -8,16 +8,7 @@ from typing import Any, Dict, Iterable, Iterator, List, Sequence, Union
 
 import msgspec
 
-from .records import (
-    API_SECTION,
-    MEMORY_SECTIONS,
-    UNKNOWN_DEVICE,
-    Call,
-    CounterValue,
-    Range,
-    TraceBatch,
-    device_name,
-)
+from .records import API_SECTION, MEMORY_SECTIONS, UNKNOWN_DEVICE, Call, CounterValue, Range, TraceBatch, device_name
 
 CHUNK_BYTES = 1 << 17  # decodes in well under a millisecond, with the GIL held
 _LONGEST_EVENT = 1 << 16

@@ -66,7 +66,13 @@ class _Events:
         for call in stretch.calls:
             if not call.name.startswith(OWN_PREFIX):
                 event = self._event(
-                    "X", call.device or "unknown device", call.thread, call.name, "operator", ts=call.start, dur=call.duration
+                    "X",
+                    call.device or "unknown device",
+                    call.thread,
+                    call.name,
+                    "operator",
+                    ts=call.start,
+                    dur=call.duration,
                 )
                 yield {**event, "args": details[id(call)]} if id(call) in details else event
         for device, samples in stretch.memory.items():
@@ -88,7 +94,9 @@ class _Events:
             if min(times) - 3e6 <= time <= max(times) + 3e6:
                 for name, share in {"process CPU": point.cpu_ratio, **point.gpu_utilization}.items():
                     if share is not None:
-                        yield self._event("C", "utilization", 0, name, "utilization", ts=time, args={"percent": 100 * share})
+                        yield self._event(
+                            "C", "utilization", 0, name, "utilization", ts=time, args={"percent": 100 * share}
+                        )
 
 
 def _layer(node: Node, with_shapes: bool = True) -> Event:

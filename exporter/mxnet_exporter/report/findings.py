@@ -16,7 +16,9 @@ _ADVICE = {
     LASTING: "Compare its input shape and dtype before and after: float64 and odd layouts miss the fast kernels.",
     LARGER_INPUT: "Bucket or clip the longest inputs if the time matters.",
 }
-_SPIKE_ADVICE = "Look for what recurs at those steps: a checkpoint, another process on the device, a memory pool refill."
+_SPIKE_ADVICE = (
+    "Look for what recurs at those steps: a checkpoint, another process on the device, a memory pool refill."
+)
 
 
 def complete(profile: Profile, standing: list[Anomaly]) -> Profile:

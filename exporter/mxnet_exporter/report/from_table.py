@@ -30,7 +30,9 @@ def profile_of_table(source: str, table: Table) -> Profile:
             "Every operator's count is even. If this table is from MXNet 1.5, calls and total times are doubled."
         )
     if table.incomplete:
-        profile.warnings.append("Rows are missing: the table is cut short, so totals and shares cover only what is here.")
+        profile.warnings.append(
+            "Rows are missing: the table is cut short, so totals and shares cover only what is here."
+        )
     if table.rounded:
         profile.warnings.append("MXNet's JSON tables keep only 4 significant digits.")
     return complete(profile, [])

@@ -37,7 +37,9 @@ def _count(value: float) -> str:
     return f"{value:,.0f}"
 
 
-def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], top: int, text_columns: int = 1) -> Iterator[str]:
+def _table(
+    title: str, header: Sequence[str], rows: Sequence[Sequence[str]], top: int, text_columns: int = 1
+) -> Iterator[str]:
     """Columns that are empty throughout are left out."""
     if not rows:
         return
@@ -98,7 +100,7 @@ def _summary(profile: Profile) -> Iterator[str]:
         samples = f", {phase.samples:,} samples" if phase.samples is not None else ""
         yield f"{phase.steps:,} {phase.phase} steps of {duration(phase.total_seconds / phase.steps)} on average{samples}."
     if profile.memory:
-        yield "Peak memory: " + ", ".join(f"{item.device} {size(item.peak_bytes)}" for item in profile.memory) + "."
+        yield ("Peak memory: " + ", ".join(f"{item.device} {size(item.peak_bytes)}" for item in profile.memory) + ".")
     if profile.allocations:
         yield f"Allocated in all: {size(sum(item.bytes for item in profile.allocations))}."
 
@@ -155,8 +157,12 @@ def _details(profile: Profile, top: int) -> Iterator[str]:
             )
             for node in nodes
         ]
-        yield from _table("Layers, per step", ("layer", "operator", "doubt", "forward", "backward", "memory"), layers, top, 3)
-        memory = [(item.kind, item.basis[:_LONGEST_CELL].split(":")[0], size(item.bytes)) for item in profile.graph.memory]
+        yield from _table(
+            "Layers, per step", ("layer", "operator", "doubt", "forward", "backward", "memory"), layers, top, 3
+        )
+        memory = [
+            (item.kind, item.basis[:_LONGEST_CELL].split(":")[0], size(item.bytes)) for item in profile.graph.memory
+        ]
         yield from _table("Memory of the layers", ("kind", "basis", "size"), memory, 0, 2)
 
 
@@ -164,7 +170,13 @@ def _comparison(comparison: Comparison, top: int) -> Iterator[str]:
     rows = [
         (
             change.name,
-            "REGRESSION" if change.regression else "new" if not change.old_calls else "" if change.new_calls else "gone",
+            "REGRESSION"
+            if change.regression
+            else "new"
+            if not change.old_calls
+            else ""
+            if change.new_calls
+            else "gone",
             _known(change.old_seconds, duration),
             _known(change.new_seconds, duration),
             _known(change.ratio, lambda ratio: f"{ratio:.2f}x"),

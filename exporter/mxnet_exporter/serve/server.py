@@ -79,7 +79,9 @@ class Server:
                     self._hang_up(oldest)
                     self.source.dropped += 1
                 self._connections[connection] = None
-                threading.Thread(target=self._serve, args=(connection,), name="mxnet-exporter-client", daemon=True).start()
+                threading.Thread(
+                    target=self._serve, args=(connection,), name="mxnet-exporter-client", daemon=True
+                ).start()
             except (OSError, RuntimeError):  # closed, or out of descriptors or threads
                 self._closed.wait(0.1)
 

@@ -9,14 +9,7 @@ from contextlib import suppress
 import msgspec
 
 from ..window import Request, Window
-from .directory import (
-    REQUEST_LAYERS,
-    REQUEST_TRACE,
-    TRACE_SUFFIX,
-    WINDOW_SUFFIX,
-    RunDirectory,
-    write_atomically,
-)
+from .directory import REQUEST_LAYERS, REQUEST_TRACE, TRACE_SUFFIX, WINDOW_SUFFIX, RunDirectory, write_atomically
 
 _BLOCK_BYTES = 4096
 _MOST_UNWRITTEN_BYTES = 4_000_000

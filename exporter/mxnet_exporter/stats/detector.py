@@ -20,7 +20,8 @@ _WARM_UP_STEPS = 5
 _STREAK_STEPS = 12
 _LASTING_SECONDS = 10.0
 _LASTING_LARGER_SECONDS = 45.0  # a run of batches from a long bucket is not a fault
-_LASTING_LOSS = 0.001
+_SMALLEST_LOSS = 0.001
+_VERDICT_SHARE = 0.65  # of the factor: page faults alone can hold a small operator at 5x
 _SPIKE_LOSS = 0.004
 _SMALLEST_SPIKING = 0.0002  # a lesser baseline is multiplied by any hiccup
 _SPIKES_FOR_VERDICT = 3
@@ -96,9 +97,7 @@ class Detector(Struct):
         phase = self.phases.get(name)
         if phase is None or step.step.number <= _WARM_UP_STEPS or step.microseconds is None:
             return
-        suspects = {
-            family for (of, family), streak in self._streaks.items() if of == name and _slow(streak) >= 3
-        }
+        suspects = {family for (of, family), streak in self._streaks.items() if of == name and _slow(streak) >= 3}
         found, calls = compare_step(step, phase, self.trigger, suspects | set(self._lasting), self._lasting)
         self.judged_steps += 1
         self.judged_calls += calls
@@ -155,7 +154,7 @@ class Detector(Struct):
             patience *= 1.5  # an operator that is to blame gets named first
         marks = [mark for mark in streak.marks if mark]
         really_lost = median_low([mark.operator_lost for mark in marks])
-        if now - streak.since < patience or typical.lost < _LASTING_LOSS or really_lost < typical.lost / 2:
+        if now - streak.since < patience or not self._is_grave(typical, really_lost):
             return
         shown = self.verdicts()
         self._lasting[family] = verdict = Verdict(LASTING, typical, now)
@@ -166,6 +165,10 @@ class Detector(Struct):
             for new in self.verdicts()
             if new.pattern == verdict.pattern and all(new.excess.operator != old.excess.operator for old in shown)
         ]
+
+    def _is_grave(self, excess: Excess, operator_lost: float) -> bool:
+        large = excess.ratio >= _VERDICT_SHARE * self.factor and excess.lost >= _SMALLEST_LOSS
+        return large and operator_lost >= excess.lost / 2
 
     def _watch_spikes(self, found: dict[str, list[Excess]], now: float, cpu_wait: float) -> None:
         slow = [family for family, excesses in found.items() if excesses and family != WHOLE_STEP]
@@ -186,11 +189,11 @@ class Detector(Struct):
         if streak and _slow(streak) >= 4 and _slow(streak) > 0.6 * len(streak.marks):
             return
         if excess.usual_shape:
-            if excess.ratio >= 0.7 * self.factor:
+            if excess.ratio >= _VERDICT_SHARE * self.factor:
                 self._stand(self._larger, family, Verdict(LARGER_INPUT, excess, now), now)
                 self.events.append(Event(LARGER_INPUT, excess))
             return
-        if excess.lost < _LASTING_LOSS or excess.operator_lost < excess.lost / 2:
+        if not self._is_grave(excess, excess.operator_lost):
             return
         self._spikes = [spike for spike in self._spikes[-400:] if now - spike.time < _NOISE_SECONDS]
         spike = _Spike(now, self.judged_steps, family, excess)
@@ -240,9 +243,7 @@ class Detector(Struct):
 
     def _others(self, spike: _Spike) -> list[_Spike]:
         return [
-            other
-            for other in self._spikes
-            if other.family != spike.family and other.family not in self._intermittent
+            other for other in self._spikes if other.family != spike.family and other.family not in self._intermittent
         ]
 
     def _stand(self, table: dict[str, Verdict], family: str, verdict: Verdict, now: float, gap: float = 0) -> None:
@@ -297,10 +298,8 @@ class Detector(Struct):
             lost = sum(verdict.excess.lost for verdict in named)
             excess = structs.replace(worst.excess, operator=WHOLE_STEP, device=None, position=None, lost=lost)
             return [whole or Verdict(LASTING, excess, worst.since)]
-        if whole and all(verdict.excess.phase == whole.excess.phase for verdict in named):
-            explained = sum(verdict.excess.lost for verdict in named) >= 0.3 * whole.excess.lost
-            if not explained:
-                return [whole]
+        if whole:
+            return [whole]
         return [*named, *self._intermittent.values(), *self._larger.values()]
 
 
@@ -316,11 +315,7 @@ def _combined(excesses: list[Excess], cpu_wait: float) -> Excess:
         key=lambda excess: (not excess.operator.startswith(BACKWARD) and excess.lost > 0.05 * lost, excess.lost),
     )
     return structs.replace(
-        main,
-        lost=lost,
-        operator_lost=sum(excess.operator_lost for excess in excesses),
-        slow_calls=sum(excess.slow_calls for excess in excesses),
-        cpu_wait=cpu_wait,
+        main, lost=lost, operator_lost=sum(excess.operator_lost for excess in excesses), cpu_wait=cpu_wait
     )
 
 

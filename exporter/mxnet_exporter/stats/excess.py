@@ -40,7 +40,9 @@ class Excess(Struct):
 
     @property
     def unexplained(self) -> float:
-        return self.lost - self.cpu_wait
+        """The scheduler stalls a call here and there, never nearly all the calls of one operator."""
+        broad = self.slow_calls >= max(4, 0.75 * self.positions)
+        return self.lost if broad else self.lost - self.cpu_wait
 
 
 class Comparison(NamedTuple):
@@ -131,8 +133,10 @@ def _compare_whole(
         return
     baseline = shape.step = shape.step or Baseline()
     if baseline.usual:
-        ratio = max(step.microseconds / baseline.total, machine)
-        lost = max(step.microseconds - baseline.total, 0) / 1e6
+        # What single operators lost is theirs to answer for.
+        rest = step.microseconds - 1e6 * sum(excess.lost for excesses in found.values() for excess in excesses)
+        ratio = max(rest / baseline.total, machine)
+        lost = max(rest - baseline.total, 0) / 1e6
         slow = ratio >= trigger
         found[WHOLE_STEP] = [Excess(WHOLE_STEP, ratio, baseline.total / 1e6, lost, operator_lost=lost)] * slow
     if not suspect:

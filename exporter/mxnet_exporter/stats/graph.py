@@ -214,9 +214,9 @@ class Graphs:
         self.all: list[TimedGraph] = []  # the most recently measured last
         self._calls: list[Call] = []
 
-    def add(self, calls: list[Call], layer_maps: Iterable[LayerMap], mapping: bool, now: float) -> list[
-        tuple[TimedGraph, list[Placement]]
-    ]:
+    def add(
+        self, calls: list[Call], layer_maps: Iterable[LayerMap], mapping: bool, now: float
+    ) -> list[tuple[TimedGraph, list[Placement]]]:
         """A serialized step may span windows, so its calls are held until its map comes."""
         layer_maps = list(layer_maps)
         if not layer_maps and not mapping:

@@ -10,9 +10,7 @@ BULKED = "(bulked)"
 OTHER = "(other)"
 BACKWARD = "_backward_"
 
-_BOOKKEEPING = re.compile(
-    r"WaitForVar|DeleteVariable|DeleteOperator|SetupExec|Resource\w*SetSeed|CustomOperatorWait"
-)
+_BOOKKEEPING = re.compile(r"WaitForVar|DeleteVariable|DeleteOperator|SetupExec|Resource\w*SetSeed|CustomOperatorWait")
 _COPY = re.compile(r"(?:Copy|SyncCopy|_copyto_|SyncCopyFromNDArray)([CG]PU)2([CG]PU)")
 _OTHER_COPY = re.compile(r"SyncCopyFromNDArray\w*")
 _NETWORK = re.compile(r"KVStoreDist|[Hh]orovod|[Bb]yte[Pp][Ss]")

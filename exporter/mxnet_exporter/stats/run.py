@@ -92,6 +92,7 @@ class Run:
             self.latest = structs.replace(window, table="", steps=[], layer_maps=[])
             self.received_at = time.monotonic() - age
             totals.lost_windows += lost
+            totals.untimed_calls += window.untimed_calls
             totals.recorded_seconds += window.recorded_seconds
             totals.add_steps(window.steps)
             rows, marks = totals.add_rows(table.rows, window)
@@ -146,7 +147,9 @@ class Run:
                 stretch.steps.extend(self._judging.add(window, rows, marks, trace.calls))
                 if self.detector.expire(window.elapsed):
                     self.totals.accepted_baselines += 1
-                    logger.warning("rank %s: the slowdown outlasted baseline_hold and is the new normal", self.info.rank)
+                    logger.warning(
+                        "rank %s: the slowdown outlasted baseline_hold and is the new normal", self.info.rank
+                    )
                 self._take_events(window)
         self.timeline.trim()
 

@@ -33,7 +33,10 @@ class Stretch(NamedTuple):
         return Stretch(
             calls,
             [step for step in self.steps if step.calls and start <= step.calls[0].start and step.end <= end],
-            {device: [s for s in samples if start <= s[0] <= end][-2 * len(calls) - 100 :] for device, samples in self.memory.items()},
+            {
+                device: [s for s in samples if start <= s[0] <= end][-2 * len(calls) - 100 :]
+                for device, samples in self.memory.items()
+            },
             [item for item in self.ranges if start <= item.start <= end][-1000:],
             [item for item in self.counters if start <= item.time <= end][-1000:],
             {id(call): self.layers[id(call)] for call in calls if id(call) in self.layers} if self.layers else {},

@@ -216,9 +216,9 @@ class GluonFollower:
                     self.gradients_marked = False
                     with recording.calling_back():
                         return original(*arguments)
-                with ordered_gradients(recording, self._marks, self._sole_gradients()) as held:
+                with ordered_gradients(recording, self._marks, self._sole_gradients()) as gate:
                     status = original(*arguments)
-                self.gradients_marked = held.throughout
+                self.gradients_marked = not gate.timed_out
                 return status
             finally:
                 self._in_backward = False

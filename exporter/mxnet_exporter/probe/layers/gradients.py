@@ -23,18 +23,16 @@ class _Gate:
         self.opened = threading.Event()
         self.timed_out = False
 
-    @property
-    def throughout(self) -> bool:
-        return not self.timed_out
-
 
 _gate = _Gate()
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 def _hold(_context: int, _argument: int) -> None:
     gate = _gate
     gate.timed_out = not gate.opened.wait(_LONGEST_HOLD_SECONDS)
+
+
+_HOLD = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(_hold)
 
 
 @contextmanager
@@ -43,7 +41,7 @@ def ordered_gradients(recording: Recording, marks: Marks, gradients: Mapping[int
     gate = _gate = _Gate()
     try:
         with recording.guard():
-            marks.push(OWN_PREFIX + "gate", (), list(gradients.values()), _hold)
+            marks.push(OWN_PREFIX + "gate", (), list(gradients.values()), _HOLD)
         yield gate
         with recording.guard():
             for node, gradient in gradients.items():

@@ -170,7 +170,7 @@ def _optimizer_bytes(optimizer: Any) -> dict[str, int] | None:
     if hasattr(optimizer, "_updaters"):
         names, states, devices = [p.name for p in optimizer._params], optimizer._updaters[0].states, 1
     else:
-        names, states, devices = optimizer._exec_group.param_names, optimizer._updater.states, len(optimizer._context)
+        names, states, devices = (optimizer._exec_group.param_names, optimizer._updater.states, len(optimizer._context))
     return {name: _state_bytes(states.get(index * devices)) for index, name in enumerate(names)}
 
 

@@ -29,7 +29,7 @@ def follow_module(recording: Recording, module: Any, batch: Any) -> None:
 def _twin(recording: Recording, run: SymbolRun, executors: list[Any], index: int) -> Any:
     original = executors[index]
     twin = original.reshape(**{name: array.shape for name, array in original.arg_dict.items()})
-    kind, passes = type(twin), []
+    passes: list[str] = []
 
     def note(name: str, array: Any, interval: tuple[int, int]) -> None:
         if passes[-1] == "forward":
@@ -43,7 +43,7 @@ def _twin(recording: Recording, run: SymbolRun, executors: list[Any], index: int
         if recording.live:
             recording.settle()
         with recording.calling_back():
-            return getattr(kind, method)(twin, *arguments, **named)
+            return getattr(type(twin), method)(twin, *arguments, **named)
 
     def forward(*arguments: Any, **named: Any) -> Any:
         if not passes:

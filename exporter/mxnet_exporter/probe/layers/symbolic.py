@@ -38,7 +38,8 @@ class SymbolRun:
         for position, node in enumerate(graph.nodes):
             if node.op == "null":
                 continue
-            inputs, own = [], []
+            inputs: list[Feed] = []
+            own = []
             for source, output, *_ in node.inputs:
                 name = graph.nodes[source].name
                 if source in self._indices:
@@ -56,7 +57,8 @@ class SymbolRun:
 
     def forward(self, output_name: str, array: Any, interval: tuple[int, int]) -> None:
         """The callback names each output `<node>_<output>`, and goes through the nodes in order."""
-        name, later = output_name, []
+        name = output_name
+        later: list[int] = []
         while "_" in name and not later:
             name = name.rpartition("_")[0]
             later = [position for position in self._by_name.get(name, ()) if position >= self._last_forward]

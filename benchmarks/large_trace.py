@@ -1,0 +1,73 @@
+"""`report` on a large real trace, against json.load and a loop: large_trace.py [GIGABYTES]"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+
+
+def write_trace(size):
+    import mxnet as mx
+
+    import workloads
+
+    step = workloads.make("tiny_mlp")
+    mx.profiler.set_config(filename="trace.json", profile_api=False, aggregate_stats=True, dump_period=2)
+    mx.profiler.set_state("run")
+    while not os.path.exists("trace.json") or os.path.getsize("trace.json") < size:
+        for _ in range(200):
+            step()
+    mx.profiler.dump()
+
+
+def load_and_loop():
+    with open("trace.json") as file:
+        events = json.load(file)["traceEvents"]
+    calls, totals = Counter(), Counter()
+    for event in events:
+        if event["ph"] == "B":
+            start = event["ts"]
+        elif event["ph"] == "E":
+            calls[event["name"]] += 1
+            totals[event["name"]] += event["ts"] - start
+    print(json.dumps({name: [calls[name], totals[name]] for name in calls}))
+
+
+def timed(*arguments):
+    began = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE)
+    output = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return json.loads(output), time.perf_counter() - began, usage.ru_maxrss / 1000
+
+
+def compare(gigabytes):
+    script = os.path.abspath(__file__)
+    print("| GB | report, s | its memory, MB | json.load, s | its memory, MB | speed-up |\n" + "|---" * 6 + "|")
+    for share in (0.25, 1):
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            subprocess.run([sys.executable, script, "--write", str(1e9 * gigabytes * share)], check=True, timeout=1800)
+            for _ in range(2):
+                report, ours, our_memory = timed("-m", "mxnet_exporter", "report", "trace.json", "--format", "json")
+                truth, theirs, their_memory = timed(script, "--loop")
+                rows = report["profiles"][0]["operators"]
+                assert truth == {row["name"]: [row["calls"], round(1e6 * row["total_seconds"])] for row in rows}
+                size = os.path.getsize("trace.json") / 1e9
+                print(
+                    f"| {size:.2f} | {ours:.1f} | {our_memory:.0f} | {theirs:.1f} | {their_memory:.0f} | {theirs / ours:.1f}x |",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--write"]:
+        write_trace(float(sys.argv[2]))
+    elif sys.argv[1:2] == ["--loop"]:
+        load_and_loop()
+    else:
+        compare(float(sys.argv[1]) if sys.argv[1:] else 1)

@@ -1,0 +1,150 @@
+"""Is each call put on the right layer? layers.py [NETWORK [MODE]]
+
+The truth does not come from the mapping. Each layer with weights in turn is made far heavier (by float64
+for a convolution, by width otherwise), and must be the one whose time grows, forward and backward: a call
+given to another layer would take the extra time with it.
+"""
+
+import json
+import subprocess
+import sys
+import time
+import urllib.request
+
+NETWORKS = ("mlp", "resnet18", "branches", "lstm")
+MODES = ("imperative", "hybridized", "static", "module")
+GROWTH = 4  # times: what counts as having got the extra time
+
+
+def build(network, heavy):
+    """The network, its input shape, and the names of the layers that can be made heavy."""
+    from mxnet.gluon import nn, rnn
+    from mxnet.gluon.contrib.nn import HybridConcurrent
+
+    import workloads
+
+    if network in ("mlp", "lstm"):
+        # Each heavy candidate is followed by a slice back to the usual width, so no other layer changes.
+        def layers():
+            for index in range(4 if network == "mlp" else 3):
+                name = f"layer{index}_"
+                width = 64 * (1 if heavy != f"net_{name}" else 200 if network == "mlp" else 8)
+                if network == "mlp":
+                    yield nn.Dense(width, activation="relu", in_units=64, prefix=name)
+                else:
+                    yield rnn.LSTM(width, layout="NTC", input_size=64, prefix=name)
+                yield nn.HybridLambda(lambda F, x: F.slice_axis(x, axis=-1, begin=0, end=64))
+            yield nn.Dense(10)
+
+        net = workloads.sequential("net_", lambda: list(layers()))
+        names = [f"net_layer{index}_" for index in range(4 if network == "mlp" else 3)]
+        return net, (256, 64) if network == "mlp" else (16, 20, 64), names
+
+    def branching():
+        for _ in range(2):
+            block = HybridConcurrent(axis=1)
+            for depth in (1, 2, 2, 3):
+                block.add(nn.HybridSequential(prefix=""))
+                block[-1].add(*(nn.Conv2D(16, 3, padding=1, activation="relu") for _ in range(depth)))
+            yield block
+        yield from (nn.GlobalAvgPool2D(), nn.Dense(10))
+
+    net = workloads.resnet18() if network == "resnet18" else workloads.sequential("net_", lambda: list(branching()))
+    convolutions = []
+    net.apply(lambda block: convolutions.append(block) if isinstance(block, nn.Conv2D) else None)
+    for layer in convolutions:
+        if layer.prefix == heavy:
+
+            def hybrid_forward(F, x, weight, bias=None, layer=layer):
+                # Fifteen more copies of the batch and float64: far more work in one call, and the same output.
+                wide = F.cast(F.tile(x, reps=(16, 1, 1, 1)), "float64")
+                options = {**layer._kwargs, "no_bias": True, "name": "fwd"}
+                out = F.Convolution(wide, F.cast(weight, "float64"), **options)
+                out = F.cast(F.slice_axis(out, axis=0, begin=0, end=2), "float32")
+                out = out if bias is None else F.broadcast_add(out, F.reshape(bias, (1, -1, 1, 1)))
+                return layer.act(out) if layer.act else out
+
+            layer.hybrid_forward = hybrid_forward
+    shape = (2, 3, 32, 32) if network == "resnet18" else (2, 16, 16, 16)
+    return net, shape, [layer.prefix for layer in convolutions]
+
+
+def measure(exporter, network, mode, heavy):
+    import mxnet as mx
+
+    import workloads
+
+    net, shape, names = build(network, None)
+    net.initialize()
+    net(mx.nd.ones(shape))
+    shapes = {name: parameter.shape for name, parameter in net.collect_params().items()}
+    net = build(network, heavy)[0]
+    for name, parameter in net.collect_params().items():
+        if network in ("resnet18", "branches"):  # shapes cannot be inferred back through the casts
+            parameter.shape = shapes[name]
+    flags = {"hybridized": {}, "static": {"static_alloc": True, "static_shape": True}}.get(mode)
+    loop = workloads.ModuleLoop(net, shape) if mode == "module" else workloads.GluonLoop(net, flags)
+    data, run = workloads.batch(shape), exporter._session.service.runs()[0]
+    loop.train(*data)
+    loop.train(*data)
+    run.graphs.all.clear()
+    while not (run.graphs.all and run.graphs.all[-1].steps >= 3):
+        run.want_layers() if not exporter._session.probe.attachment.steps.mapper._left else None
+        loop.train(*data)
+        exporter.flush()
+    with urllib.request.urlopen(exporter.url + "/graph.json") as response:
+        return json.load(response), names
+
+
+def check(network, mode):
+    import mxnet_exporter
+    from mxnet_exporter.probe.layers import mapper
+
+    mapper._SECONDS_BETWEEN_REQUESTS = 0
+    exporter = mxnet_exporter.start(port=0, layers="request", interval=10)
+    time.sleep(0.4)
+    plain, names = measure(exporter, network, mode, None)
+    operator = {"mlp": "FullyConnected", "lstm": "RNN"}.get(network, "Convolution")
+
+    def times(graph, way):
+        nodes = [node for node in graph["nodes"] if node["operator"] == operator and node["exact"]]
+        owners = (
+            (next((name for name in names if f"{node['layer']}_".startswith(name)), None), node) for node in nodes
+        )
+        return {name: node[f"{way}_seconds"] for name, node in owners if name and node[f"{way}_seconds"]}
+
+    right = wrong = doubt = 0
+    for heavy in names:
+        graph, _ = measure(exporter, network, mode, heavy)
+        for way in ("forward", "backward"):
+            before, after = times(plain, way), times(graph, way)
+            growth = {name: after[name] - before[name] for name in after.keys() & before.keys()}
+            if heavy not in growth:
+                doubt += 1
+            elif max(growth, key=growth.get) == heavy and after[heavy] > GROWTH * before[heavy]:
+                right += 1
+            else:
+                wrong += 1
+                print(
+                    f"  {heavy} {way}: {before[heavy]} to {after[heavy]}, most grew {max(growth, key=growth.get)}",
+                    file=sys.stderr,
+                )
+    share = plain["attributed_share"]
+    work = sum(
+        (node["forward_seconds"] or 0) + (node["backward_seconds"] or 0) for node in plain["nodes"] if node["exact"]
+    )
+    with_optimizer = work / (work / share + plain["update_seconds"])
+    print(f"| {network} | {mode} | {share:.1%} | {with_optimizer:.1%} | {right} | {wrong} | {doubt} |", flush=True)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) == 3:
+        check(*sys.argv[1:])
+    else:
+        print(
+            "| network | mode | attributed | counting the optimizer | right | wrong | in doubt |\n" + "|---" * 7 + "|",
+            flush=True,
+        )
+        for name in sys.argv[1:] or NETWORKS:
+            for how in MODES:
+                subprocess.run([sys.executable, __file__, name, how], timeout=900, check=True)

@@ -1,0 +1,95 @@
+"""Child processes, and the programs that tests need."""
+
+import functools
+import importlib
+import inspect
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import traceback
+from contextlib import contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+COMMAND = str(Path(sys.executable).with_name("mxnet-exporter"))
+
+
+def need(program):
+    found = shutil.which(program, path=f"{ROOT / '.tools/kubernetes/bin'}{os.pathsep}{os.environ['PATH']}")
+    if not found:
+        import pytest
+
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is missing: run scripts/setup-tests")
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def eventually(check, seconds=20):
+    """The first true result of `check`. A refused connection counts as false."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            result = check()
+        except OSError as error:
+            result, last = None, error
+        else:
+            last = result
+        if result:
+            return result
+        assert time.monotonic() < deadline, f"still {last!r} after {seconds} s"
+        time.sleep(0.05)
+
+
+def run(*command, status=0, timeout=180, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=timeout, **options)
+    assert status is None or done.returncode == status, f"{done.returncode}\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+@contextmanager
+def running(*command, **options):
+    process = subprocess.Popen(list(map(str, command)), **options)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.communicate()
+
+
+def script(text, name="train.py"):
+    Path(name).write_text(inspect.cleandoc(text) + "\n")
+    return name
+
+
+def child_command(function, *arguments, python=sys.executable):
+    return [python, "-m", __name__, function.__module__, function.__name__, json.dumps(arguments)]
+
+
+def in_child(test):
+    """Runs the test's body in a new interpreter. Parameters that JSON cannot hold arrive as text."""
+
+    @functools.wraps(test)
+    def parent(**parameters):
+        plain = json.loads(json.dumps(parameters, default=str))
+        run(*child_command(test, *(plain[name] for name in inspect.signature(test).parameters)))
+
+    return parent
+
+
+if __name__ == "__main__":
+    module, name, arguments = sys.argv[1:]
+    try:
+        inspect.unwrap(getattr(importlib.import_module(module), name))(*json.loads(arguments))
+    except AssertionError as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        for key, value in frame.f_locals.items():
+            print(f"{key} = {value!r}"[:1500], file=sys.stderr)
+        raise

@@ -1,0 +1,86 @@
+"""Real Prometheus, Alertmanager, Pushgateway and sidecars, on loopback."""
+
+import re
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlencode
+
+import yaml
+
+from .processes import COMMAND, ROOT, eventually, free_port, need, running
+from .scrape import get, get_json
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
+
+
+def time_scaled(text, speed):
+    """The same rules or routes, with every duration `speed` times shorter."""
+
+    def shorter(match):
+        return f"{match[1]}{max(round(1000 * int(match[2]) * _SECONDS[match[3]] / speed), 1)}ms"
+
+    return re.sub(r"(\[|for: |offset |group_wait: )(\d+)([smh])\b", shorter, text)
+
+
+@contextmanager
+def _server(program, *flags):
+    address = f"127.0.0.1:{free_port()}"
+    with running(need(program), f"--web.listen-address={address}", *flags, stderr=subprocess.DEVNULL):
+        eventually(lambda: get(f"http://{address}/-/ready") is not None, 60)
+        yield address
+
+
+class Prometheus:
+    def __init__(self, address):
+        self.url = f"http://{address}/api/v1"
+
+    def query(self, expression):
+        return get_json(f"{self.url}/query?{urlencode({'query': expression})}")["data"]["result"]
+
+    def value(self, expression):
+        result = self.query(expression)
+        return float(result[0]["value"][1]) if result else None
+
+    def rules(self):
+        return [rule for group in get_json(f"{self.url}/rules")["data"]["groups"] for rule in group["rules"]]
+
+
+@contextmanager
+def prometheus(ports, speed=None, alertmanager=None, interval="500ms", **scrape_options):
+    """Loads the shipped rules if `speed` is given."""
+    folder = Path(tempfile.mkdtemp(dir="."))
+    for path in (ROOT / "prometheus/rules").iterdir() if speed else ():
+        (folder / path.name).write_text(time_scaled(path.read_text(), speed))
+    targets = [{"targets": [f"127.0.0.1:{port}" for port in ports]}]
+    config = {
+        "global": {"scrape_interval": interval, "evaluation_interval": interval},
+        "rule_files": ["mxnet-*.yml"],
+        "scrape_configs": [{"job_name": "training", "static_configs": targets, **scrape_options}],
+        "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}] if alertmanager else []},
+    }
+    (folder / "config.yml").write_text(yaml.safe_dump(config))
+    with _server("prometheus", f"--config.file={folder}/config.yml", f"--storage.tsdb.path={folder}/data") as address:
+        yield Prometheus(address)
+
+
+@contextmanager
+def alertmanager():
+    Path("alertmanager.yml").write_text(time_scaled((ROOT / "prometheus/alertmanager.yml").read_text(), 15))
+    flags = ("--config.file=alertmanager.yml", "--storage.path=alertmanager", "--cluster.listen-address=")
+    with _server("prometheus-alertmanager", *flags) as address:
+        yield address
+
+
+def pushgateway():
+    return _server("prometheus-pushgateway", "--persistence.file=")
+
+
+@contextmanager
+def sidecar(spool, *flags, port=None, **options):
+    port = port or free_port()
+    with running(COMMAND, "sidecar", "--spool", spool, "--port", port, *flags, **options) as process:
+        process.url = f"http://127.0.0.1:{port}"
+        eventually(lambda: get(f"{process.url}/healthz"))
+        yield process

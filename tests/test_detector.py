@@ -1,0 +1,164 @@
+"""The detector's rules, on made-up steps whose truth is known. benchmarks/detection.py uses real ones."""
+
+import random
+
+import pytest
+
+from mxnet_exporter.metrics.render import render
+from mxnet_exporter.read.records import Call, TraceBatch
+from mxnet_exporter.stats.run import Run
+from mxnet_exporter.window import STEP_MARK, RunInfo, Step, Window
+from support.profiles import table
+from support.scrape import Metrics
+
+NETWORK = [
+    *(("Convolution", time) for time in (200, 9000, 600, 3000)),
+    *(("BatchNorm", 500), ("RNN", 2000), ("Pooling", 700), ("relu", 30), ("sum", 10), ("pick", 10), ("mean", 8)),
+    ("_backward_RNN", 4000),
+    ("sgd_update", 300),
+]
+
+
+class Job:
+    """Ten steps a window, a window a second."""
+
+    def __init__(self, **settings):
+        self.info, self.rng = RunInfo("id", "0", 0.0, **settings), random.Random(0)
+        self.run, self.number, self.time, self.sequence = None, 0, 0, 0
+
+    def train(self, seconds, slow=lambda step, name, index: 1, length=lambda step: 20, traced=True, cpu_wait=0.0):
+        for _ in range(seconds):
+            calls, steps = [], []
+            for _ in range(10):
+                self.number += 1
+                tokens = length(self.number)
+                for index, (name, usual) in enumerate(NETWORK):
+                    scale = slow(self.number, name, index) * (tokens / 20 if "RNN" in name else 1)
+                    calls.append(Call(self.time, round(usual * scale * self.rng.uniform(0.8, 1.3)), name, "cpu/0"))
+                    self.time += calls[-1].duration
+                calls.append(Call(self.time, 1, f"{STEP_MARK}{self.number}", "cpu/0"))
+                self.time += 10
+                steps.append(Step(self.number, "train", 0, 0.02, 16, None, f"16×{tokens}", 16 * tokens))
+            window = Window(1, self.info, self.sequence, 0.0, self.sequence, 1.0, "running", recorded_seconds=1.0)
+            window.table = table([(call.name, 1, call.duration / 1000) for call in calls])
+            window.traced, window.steps, window.cpu_wait = traced, steps, cpu_wait
+            self.run, self.sequence = self.run or Run(window), self.sequence + 1
+            self.run.fold_read(window, TraceBatch(calls if traced else []))
+        return self.verdicts()
+
+    def verdicts(self):
+        assert self.run.sources["detector"].up
+        return [(anomaly.operator, anomaly.pattern) for anomaly in self.run.verdicts()]
+
+    def metrics(self):
+        return Metrics(render([self.run], {}, "0").decode())
+
+
+@pytest.fixture
+def job():
+    job = Job()
+    assert job.train(10) == []
+    return job
+
+
+def rnn(factor, every=1):
+    return lambda step, name, index: factor if "RNN" in name and step % every == 0 else 1
+
+
+def test_a_lasting_fault_is_one_verdict_and_one_event_until_it_ends(job):
+    assert job.train(8, rnn(10)) == []
+    assert job.train(600, rnn(10)) == [("RNN", "lasting")]
+    assert [event.pattern for event in job.run.recent_anomalies()] == ["lasting"]
+    metrics = job.metrics()
+    assert metrics("operator_slowdown_ratio", operator="RNN", pattern="lasting") == pytest.approx(10, rel=0.2)
+    assert metrics("operator_slowdown_info", device="cpu/0", shape="16×20") == 1
+    assert metrics("operator_slow_calls_total", operator="_backward_RNN") > 5000
+    assert job.train(4) == []
+    assert job.metrics()("operator_slowdown_ratio") is None
+
+
+def test_one_small_layer_among_large_ones(job):
+    assert job.train(15, lambda step, name, index: 10 if index == 2 else 1) == [("Convolution", "lasting")]
+    assert "call 3 of 4" in job.run.verdicts()[0].text
+
+
+def test_everything_at_once_is_said_once(job):
+    for _ in range(30):
+        assert job.train(1, lambda *_: 10) in ([], [(None, "lasting")])
+    assert job.metrics()("step_slowdown_ratio") == pytest.approx(10, rel=0.2)
+
+
+def test_the_factor_is_a_setting(job):
+    assert job.train(30, rnn(3)) == []
+    keen = Job(slowdown_factor=3)
+    keen.train(10)
+    assert keen.train(30, rnn(3)) == [("RNN", "lasting")]
+
+
+def test_a_creeping_slowdown_does_not_become_normal(job):
+    assert job.train(400, lambda step, name, _: min(1.001 ** (step - 100), 12) if name == "RNN" else 1) == [
+        ("RNN", "lasting")
+    ]
+
+
+@pytest.mark.parametrize("how", ["asked", "held"])
+def test_a_new_baseline(how):
+    job = Job(baseline_hold=100)
+    job.train(10)
+    assert job.train(100, rnn(10))
+    if how == "asked":
+        job.run.accept_baseline()
+    assert job.train(1 if how == "asked" else 20, rnn(10)) == []
+    assert job.train(60, rnn(10)) == []
+    assert job.metrics()("exporter_baseline_resets_total") == 1
+    assert job.train(20, rnn(100)) == [("RNN", "lasting")]
+
+
+def test_one_step_in_ten(job):
+    assert job.train(8, rnn(10, every=10)) == [("RNN", "intermittent")]
+
+
+@pytest.mark.parametrize("traced", [True, False])
+def test_rare_spikes_count_from_the_first_and_stand_by_the_third(job, traced):
+    for spikes in (1, 2, 3):
+        job.train(1, lambda step, name, _: 10 if name == "RNN" and step % 10 == 5 else 1, traced=traced)
+        verdicts = job.train(700, traced=False)
+        assert job.metrics()("operator_slow_calls_total", operator="RNN") == spikes
+        assert verdicts == [("RNN", "intermittent")] * (spikes == 3)
+
+
+def test_spikes_that_the_scheduler_explains_are_nobodys_fault(job):
+    assert job.train(60, rnn(10, every=10), cpu_wait=0.2) == []
+
+
+@pytest.mark.parametrize("traced", [True, False])
+def test_a_longer_sequence_is_information(job, traced):
+    assert job.train(60, length=lambda step: 20 if step % 55 else 240, traced=traced) == [("RNN", "larger_input")]
+    assert job.metrics()("operator_slowdown_info", shape="16×240", usual_shape="16×20") == 1
+
+
+def test_a_longer_sequence_for_good_pages(job):
+    assert job.train(60, length=lambda _: 240) == [("RNN", "lasting")]
+
+
+def test_sequences_of_every_length_are_quiet_and_hide_no_fault():
+    job = Job()
+
+    def length(_):
+        return job.rng.randrange(5, 200)
+
+    assert job.train(120, length=length) == []
+    assert job.train(20, rnn(10), length) == [("RNN", "lasting")]
+
+
+def test_buckets_in_sorted_order_are_quiet():
+    job = Job()
+    for tokens in (200, 100, 50, 20, 200):
+        assert job.train(60, length=lambda _, tokens=tokens: tokens) == []
+
+
+def test_totals_that_look_wrong_ask_for_a_trace(job):
+    job.train(5, traced=False)
+    assert not job.run.take_request().trace
+    job.train(3, lambda step, name, index: 10 if index == 3 else 1, traced=False)
+    assert job.run.take_request().trace

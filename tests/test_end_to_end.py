@@ -1,0 +1,172 @@
+"""Real training, real Prometheus, real Alertmanager."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import mxnet_exporter
+from support import servers
+from support.processes import COMMAND, ROOT, child_command, eventually, free_port, running
+from support.scrape import get, get_json
+
+
+def train_and_keep_mxnets_tables(port):
+    import mxnet as mx
+
+    from mxnet_exporter.probe.profiler import Profiler
+
+    tables, read = [], Profiler.table
+    Profiler.table = lambda *arguments, **named: tables.append(read(*arguments, **named)) or tables[-1]
+    exporter = mxnet_exporter.start(port=port, mode="full")
+    import workloads
+
+    step = workloads.steady(workloads.mlp(512, 512), (256, 512))
+    for _ in range(200):
+        step()
+    mx.nd.waitall()
+    exporter.flush()
+    rows = re.findall(r"^FullyConnected +(\d+) +([\d.]+)", b"".join(tables).decode(), re.MULTILINE)
+    print(json.dumps([sum(int(calls) for calls, _ in rows), sum(float(time) for _, time in rows) / 1000]), flush=True)
+    sys.stdin.read()
+
+
+def test_counter_histogram_and_table_agree(stack):
+    port = free_port()
+    prometheus = stack.enter_context(servers.prometheus([port]))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    job = stack.enter_context(running(*child_command(train_and_keep_mxnets_tables, port), **pipes))
+    calls, seconds = json.loads(job.stdout.readline())
+
+    def value(name):
+        return prometheus.value(f'mxnet_operator_{name}{{operator="FullyConnected"}}')
+
+    eventually(lambda: value("calls_total") == 600, 30)
+    assert calls == value("duration_seconds_count") == 600
+    assert value("seconds_total") == pytest.approx(seconds, rel=1e-3)
+    assert value("duration_seconds_sum") == pytest.approx(seconds, rel=1e-3)
+
+
+def rnn_that_spikes_on_the_same_input(port):
+    """Every few epochs the network runs its LSTM over 15 times the length. Its input does not change."""
+    mxnet_exporter.start(port=port)
+    import itertools
+
+    import mxnet as mx
+
+    import workloads
+
+    class Spiking(workloads.Recurrent):
+        repeats = 1
+
+        def hybrid_forward(self, F, tokens):
+            states = self.lstm(self.embed(F.tile(tokens, reps=(1, self.repeats))))
+            return self.out(mx.nd.slice_axis(states, axis=1, begin=0, end=1))
+
+    loop, data = workloads.GluonLoop(Spiking(256)), workloads.batch((16, 20), tokens=True)
+    loop.net.out.weight.shape = (10, 256)
+    for step in itertools.count(1):
+        loop.net.repeats = 1 if step % 150 else 15
+        loop.train(*data)
+
+
+@pytest.mark.parametrize(
+    ("fault", "alert", "receiver", "operator", "words"),
+    [
+        (
+            "convolution",
+            "MXNetOperatorSlow",
+            "page",
+            "Convolution",
+            "in layer stage1_depthwise0 on cpu/0, input 16×16×32×32",
+        ),
+        ("rnn", "MXNetOperatorLargerInput", "information", "RNN", "input 16×300 instead of 16×20"),
+        ("same input", "MXNetOperatorSpiking", "page", "RNN", "now and then"),
+    ],
+)
+def test_a_real_slowdown_reaches_alertmanager_by_name(stack, fault, alert, receiver, operator, words):
+    port = free_port()
+    alertmanager = stack.enter_context(servers.alertmanager())
+    stack.enter_context(servers.prometheus([port], speed=10, alertmanager=alertmanager))
+    demo = (COMMAND, "demo", "--port", port, "--fault", fault, "--fault-after", "8")
+    command = child_command(rnn_that_spikes_on_the_same_input, port) if fault == "same input" else demo
+    with open("out", "w") as output:
+        stack.enter_context(running(*command, stdout=output))
+
+    def alerts():
+        return get_json(f"http://{alertmanager}/api/v2/alerts")
+
+    eventually(lambda: any(item["labels"]["alertname"] == alert for item in alerts()), 120)
+    [item] = [item for item in alerts() if item["labels"]["severity"] != "info" or "operator" in item["labels"]]
+    assert (item["labels"]["operator"], item["receivers"]) == (operator, [{"name": receiver}])
+    assert words in item["annotations"]["summary"]
+    if fault != "same input":
+        assert "Caught" in Path("out").read_text()
+    if fault == "convolution":
+        url = f"http://127.0.0.1:{port}"
+        [anomaly] = [
+            item for item in get_json(f"{url}/report.json")["profiles"][0]["anomalies"] if item["pattern"] == "lasting"
+        ]
+        events = get_json(f"{url}/trace.json?anomaly={anomaly['trace']}")["traceEvents"]
+        slowest = max((event for event in events if event["name"] == operator), key=lambda event: event["dur"])
+        assert slowest["args"]["layer"] == anomaly["layer"] == "stage1_depthwise0"
+        get(f"{url}/baseline", data=b"")
+        assert "mxnet_operator_slowdown_ratio" not in get(f"{url}/metrics")
+
+
+def dashboard_queries():
+    for path in sorted((ROOT / "grafana/dashboards").iterdir()):
+        dashboard = json.loads(path.read_text())
+        panels = [inner for panel in dashboard["panels"] for inner in (panel, *panel.get("panels", ()))]
+        yield from (target["expr"] for panel in panels for target in panel.get("targets", ()))
+        yield from (annotation["expr"] for annotation in dashboard["annotations"]["list"])
+        for variable in dashboard["templating"]["list"][1:]:
+            selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+            yield f"count by ({label}) ({selector}) unless on ({label}) vector(1)"
+
+
+def distributed_and_leaking(port, rank):
+    """With its peer it gives every metric a value: it has a kvstore, a leak and a slowdown."""
+    mxnet_exporter.start(port=port, rank=rank, interval=0.25)
+    import time
+
+    import mxnet as mx
+
+    from mxnet_exporter.cli.demo_models import Images
+    from test_harm_faults import push_named
+
+    model, kept, began = Images(), [], time.monotonic()
+    for _ in model.train():
+        # This build has no GPU: an empty operation stands in for its copies, and one for the kvstore.
+        push_named([b"CopyCPU2GPU", b"KVStoreDistDefaultPush"])
+        while len(kept) < 3 * (time.monotonic() - began):
+            kept.append(mx.nd.ones(1_000_000))
+        if rank == "1" and time.monotonic() - began > 8:
+            model.plant_fault()
+
+
+def test_every_query_of_every_panel_and_rule_returns_data(stack, fake_driver):
+    ports = [free_port(), free_port()]
+    (fake_driver / "xid").touch()
+    prometheus = stack.enter_context(servers.prometheus(ports, speed=60))
+    for rank, port in enumerate(ports):
+        stack.enter_context(running(*child_command(distributed_and_leaking, port, str(rank))))
+    pending = {servers.time_scaled(query, 60) for query in dashboard_queries()}
+    pending = {re.sub(r"\$\w+", ".*", re.sub(r"\$__\w+", "5s", query)) for query in pending}
+    rules = eventually(prometheus.rules)
+    pending |= {rule["query"] for rule in rules if rule["type"] == "recording"}
+    # Exhaustion needs MXNet's arrays on a GPU. test_rules.py covers it; here its two inputs must have data.
+    pending = {query for query in pending if "clamp_min" not in query} | {"mxnet_gpu_memory_total_bytes"}
+    # An alert's whole query is empty while all is well, so each series that it reads must exist.
+    names = {name for rule in rules for name in re.findall(r"\b\w*:?mxnet[_:][\w:]+", rule["query"])}
+    pending |= names - {"mxnet_step_slowdown_ratio", "device:mxnet_memory_exhaustion:seconds"}
+
+    def all_answered():
+        pending.difference_update([query for query in pending if prometheus.query(query)])
+        return not pending or print(pending)
+
+    eventually(all_answered, 150)
+    assert {rule["health"] for rule in prometheus.rules()} == {"ok"}

@@ -1,0 +1,112 @@
+"""`run` is transparent, and a job ends as it would without us."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from support.processes import COMMAND, run, running, script
+
+UNDER_EXPORTER = (COMMAND, "run", "--port", "0")
+SHOW = """
+    import pickle, sys
+    class Own: pass
+    pickle.dumps(Own())
+    print(__name__, __file__, __spec__ and __spec__.name, sys.argv, sys.path[0], sorted(globals()), input())
+    """
+TRAIN = """
+    import sys, time, workloads
+    step = workloads.make("tiny_mlp")
+    for _ in range(300):
+        step()
+        time.sleep(0.004)
+    print("ready", flush=True)
+    while sys.argv[1].startswith("SIG"):
+        step()
+    if sys.argv[1] == "exception":
+        raise KeyError("mine")
+    if sys.argv[1] == "status":
+        sys.exit(3)
+    """
+
+
+def without_our_lines(text):
+    return [line for line in text.splitlines() if not line.startswith("mxnet-exporter:")]
+
+
+@pytest.mark.parametrize("target", [("train.py",), ("-m", "train"), ("folder",)])
+def test_the_script_sees_what_python_would_show_it(target):
+    os.mkdir("folder")
+    script(SHOW), script(SHOW, "folder/__main__.py")
+    arguments = (*target, "--port", "1", "-m", "two words", "--", "-h")
+    expected = run(sys.executable, *arguments, input="typed\n").stdout
+    assert "typed" in expected
+    assert run(*UNDER_EXPORTER, *arguments, input="typed\n").stdout == expected
+
+
+@pytest.mark.parametrize(
+    "text", ["def f():\n    1 / 0\nf()", "1 +", "raise SystemExit('why')", "raise KeyboardInterrupt"]
+)
+def test_errors_read_as_without_us(text):
+    plain, ours = (run(*command, script(text), status=None) for command in ((sys.executable,), UNDER_EXPORTER))
+    assert plain.returncode and ours.returncode == plain.returncode
+    assert without_our_lines(ours.stderr) == plain.stderr.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("normal", 0), ("exception", 1), ("status", 3), ("SIGINT", -signal.SIGINT), ("SIGTERM", -signal.SIGTERM)],
+)
+def test_endings(ending, status):
+    def end(*command):
+        with running(*command, script(TRAIN), ending, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            assert process.stdout.readline() == b"ready\n"
+            began = time.monotonic()
+            while process.poll() is None:
+                if ending.startswith("SIG"):  # Python drops a Ctrl-C that lands in an NDArray's __del__
+                    process.send_signal(getattr(signal, ending))
+                try:
+                    process.wait(3)
+                except subprocess.TimeoutExpired:
+                    assert b"__del__" in os.read(process.stderr.fileno(), 10000)
+                    began = time.monotonic()
+            return process.returncode, time.monotonic() - began
+
+    (plain, plain_seconds), (ours, our_seconds) = end(sys.executable), end(*UNDER_EXPORTER)
+    assert ours == plain == status
+    assert our_seconds < plain_seconds + 1
+    assert os.listdir() == ["train.py"]
+    scratch = Path(os.environ["TMPDIR"])
+    assert len(list(scratch.iterdir())) == (ending == "SIGTERM")
+    run(*UNDER_EXPORTER, script("pass"))
+    assert not list(scratch.iterdir())
+
+
+def test_no_signal_handler_is_installed():
+    text = "import signal, mxnet\nprint([signal.getsignal(number) for number in signal.valid_signals()])"
+    assert run(*UNDER_EXPORTER, script(text)).stdout == run(sys.executable, "train.py").stdout
+
+
+@pytest.mark.parametrize(
+    ("ending", "state"),
+    [("pass", "finished"), ("sys.exit(0)", "finished"), ("1 / 0", "failed"), ("sys.exit(2)", "failed")],
+)
+def test_the_report_at_exit_has_the_final_state(ending, state):
+    start = "import sys, mxnet_exporter; mxnet_exporter.start(port=0, report='out/report.txt')"
+    run(
+        sys.executable,
+        script(f"{start}\nimport mxnet as mx; mx.nd.ones(1).exp().wait_to_read()\n{ending}"),
+        status=None,
+    )
+    report = Path("out/report.txt").read_text()
+    assert f"(run, {state})" in report and "exp" in report
+
+
+def test_exit_with_work_still_queued():
+    text = "import mxnet as mx\nx = mx.nd.ones((100, 100))\nfor _ in range(5000): x = mx.nd.dot(x, x) * 0"
+    for _ in range(3):
+        assert not without_our_lines(run(*UNDER_EXPORTER, "--mode", "full", script(text)).stderr)

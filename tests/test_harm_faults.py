@@ -1,0 +1,217 @@
+"""Training and the other sources go on, the fault shows, and it recovers."""
+
+import ctypes
+import logging
+import os
+import resource
+import shutil
+import signal
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+import mxnet_exporter
+from support.processes import eventually, in_child, need, run
+from support.scrape import flushed, get_json, scrape
+from support.servers import sidecar
+from test_live_metrics import dots
+
+
+def push_named(names):
+    import mxnet as mx
+
+    nothing, cpu = ctypes.cast(ctypes.CDLL(None).getpid, ctypes.c_void_p), (ctypes.c_int * 2)(1, 0)
+    for name in names:
+        mx.base._LIB.MXEnginePushSyncND(nothing, None, None, cpu, None, 0, None, 0, None, 0, name)
+
+
+def limit_file_size(size):
+    """Makes writes fail part-way, as on a full volume. Works for root too."""
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+@pytest.mark.parametrize("fault", ["full", "read-only", "vanished"])
+@in_child
+def test_a_broken_spool(fault):
+    spool = Path("spool").absolute()
+    with sidecar(spool) as server:
+        exporter = mxnet_exporter.start(spool=spool, mode="full", interval=0.1)
+
+        def counted(calls):
+            exporter.flush()
+            metrics = scrape(server.url)
+            return metrics("operator_calls_total", operator="dot") == calls and metrics
+
+        dots(100)
+        eventually(lambda: counted(100))
+        if fault == "full":
+            limit_file_size(200)
+        elif fault == "vanished":
+            shutil.rmtree(spool)
+        elif os.getuid() == 0:
+            os.seteuid(65534)
+        else:
+            run("chmod", "-R", "a-w", spool)
+        for _ in range(3):
+            dots(100)
+            exporter.flush()
+        limit_file_size(resource.RLIM_INFINITY)
+        os.seteuid(os.getuid())
+        run("chmod", "-R", "u+w", spool)
+        dots(100)
+        eventually(lambda: counted(500))
+        eventually(lambda: set(counted(500).by("exporter_source_up", "source").values()) == {1})
+        metrics = counted(500)
+        assert metrics("training_state", state="running") == 1
+        assert fault == "vanished" or metrics("exporter_source_errors_total", source="spool") >= 1
+
+
+@in_child
+def test_a_torn_fragment():
+    exporter = mxnet_exporter.start(port=0, mode="full", interval=10)
+    dots(1)
+    time.sleep(0.5)
+    exporter.flush()
+    dots(1000)
+    limit_file_size(30_050)
+    torn = flushed(exporter)
+    limit_file_size(resource.RLIM_INFINITY)
+    assert torn("operator_calls_total", operator="dot") == 1001
+    assert 1 < torn("operator_duration_seconds_count", operator="dot") < 1001
+    assert torn("exporter_source_up", source="trace") == 0
+    eventually(lambda: flushed(exporter)("exporter_source_up", source="trace") == 1)
+    dots(10)
+    seen = flushed(exporter)("operator_duration_seconds_count", operator="dot")
+    assert seen == torn("operator_duration_seconds_count", operator="dot") + 10
+
+
+@in_child
+def test_awkward_names():
+    exporter = mxnet_exporter.start(port=0, mode="full")
+    names = {
+        b'say "hi"': 'say "hi"',
+        b"bad\xff\xfe": "bad\ufffd\ufffd",
+        b"back\\slash": "back\\slash",
+        b"%d {x}": "%d {x}",
+    }
+    push_named(list(names) * 3)
+    dots(2)
+    metrics = flushed(exporter)
+    for label in names.values():
+        assert metrics("operator_calls_total", operator=label) == 3
+        assert metrics("operator_duration_seconds_count", operator=label) == 3
+    assert metrics("operator_duration_seconds_count", operator="dot") == 2
+    run(need("promtool"), "check", "metrics", input=metrics.text)
+    assert set(names.values()) < {event["name"] for event in get_json(f"{exporter.url}/trace.json")["traceEvents"]}
+
+
+@in_child
+def test_100_000_names_fold():
+    exporter = mxnet_exporter.start(port=0, mode="full")
+    push_named(b"name%d" % number for number in range(100_000))
+    metrics = flushed(exporter)
+    calls = metrics.by("operator_calls_total", "operator")
+    assert len(calls) == 501 and sum(calls.values()) == 100_000
+    assert calls["(other)"] == metrics("exporter_folded_calls_total") == 99_500
+    assert len(metrics.find("operator_duration_seconds_count")) <= 501
+
+
+BREAKABLE = {
+    "steps": "probe.steps.Steps.end",
+    "copies": "probe.copies.CopyBytes._side",
+    "process": "probe.process.ProcessReader.read",
+    "profiler": "probe.profiler.Profiler.drain",
+    "layers": "probe.layers.gluon.GluonFollower._note_call",
+    "detector": "stats.judging.Judging.add",
+    "graph": "stats.graph.Graphs.add",
+}
+
+
+@pytest.mark.parametrize("source", BREAKABLE)
+@in_child
+def test_an_exception_in_a_source(source):
+    said = []
+    handler = logging.Handler(logging.WARNING)
+    handler.emit = said.append
+    logging.getLogger("mxnet_exporter").addHandler(handler)
+    exporter = mxnet_exporter.start(port=0, interval=0.05)
+    import workloads
+
+    step = workloads.make("tiny_mlp")
+
+    def health(wanted):
+        for _ in range(10):
+            assert step() > 0
+        exporter._session.service.runs()[0].want_layers()
+        metrics = scrape(exporter.url)
+        return metrics("exporter_source_up", source=source) == wanted and metrics
+
+    with mock.patch(f"mxnet_exporter.{BREAKABLE[source]}", side_effect=RuntimeError("planted")):
+        eventually(lambda: (health(0) or (lambda *_, **__: 0))("exporter_source_errors_total", source=source) >= 2, 40)
+        others = health(0).by("exporter_source_up", "source")
+    assert [name for name, up in others.items() if not up] == [source]
+    calls = eventually(lambda: health(1), 40)("operator_calls_total") or 0
+    eventually(lambda: (health(1)("operator_calls_total") or 0) > calls)
+    assert sum("planted" in record.getMessage() for record in said) == 1
+
+
+@pytest.mark.parametrize("jump", [3600, -3600])
+@in_child
+def test_a_clock_that_jumps(movable_clock, jump):
+    exporter = mxnet_exporter.start(port=0, mode="full", interval=0.1)
+    import mxnet as mx
+
+    began = time.monotonic()
+    dots(40, size=1000)
+    time.sleep(0.15)  # into one of those calls
+    ctypes.c_long.in_dll(ctypes.CDLL(None), "clock_offset").value = jump
+    mx.nd.waitall()
+    mxnet_exporter.step()
+    time.sleep(0.5)
+    dots(5)
+    metrics = flushed(exporter)
+    assert metrics("operator_calls_total", operator="dot") == 45
+    assert metrics("exporter_untimed_calls_total") >= 1
+    for name in ("operator_seconds_total", "operator_duration_seconds_sum", "exporter_window_age_seconds"):
+        assert 0 <= metrics(name) < time.monotonic() - began
+    assert metrics("step_duration_seconds_sum") < 60
+    assert set(metrics.by("exporter_source_up", "source").values()) == {1}
+
+
+@in_child
+def test_fifty_scrapes_at_once_and_silent_clients():
+    import threading
+
+    exporter = mxnet_exporter.start(port=0)
+    dots(3)
+    exporter.flush()
+    address = ("127.0.0.1", int(exporter.url.rsplit(":", 1)[1]))
+    silent = [socket.create_connection(address) for _ in range(150)]
+    with ThreadPoolExecutor(50) as pool:
+        results = list(pool.map(scrape, [exporter.url] * 50))
+    assert [metrics("operator_calls_total", operator="dot") for metrics in results] == [3] * 50
+    assert results[-1]("exporter_source_dropped_total", source="http") >= 50
+    eventually(lambda: threading.active_count() < 110)
+    eventually(lambda: threading.active_count() < 10)
+    assert all(client.recv(1) == b"" for client in silent)
+
+
+@in_child
+def test_an_operators_error_still_reaches_the_script_in_a_serialized_step():
+    mxnet_exporter.start(port=0, interval=0.05)
+    import mxnet as mx
+
+    import workloads
+
+    loop, (data, label) = workloads.GluonLoop(workloads.mlp(4), {}), workloads.batch((4, 4))
+    for _ in range(30):
+        time.sleep(0.01)
+        with pytest.raises(mx.MXNetError, match="scale"):
+            loop.train(data + mx.nd.random.normal(0, -1, (4, 4)), label)
+        loop = workloads.GluonLoop(workloads.mlp(4), {})
+        loop.train(data, label)

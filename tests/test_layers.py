@@ -1,0 +1,193 @@
+"""From operator to layer, on real networks. benchmarks/layers.py checks every layer of larger ones."""
+
+import json
+import time
+
+import pytest
+
+import mxnet_exporter
+from mxnet_exporter.stats.order import Order
+from mxnet_exporter.window import Node
+from support.processes import child_command, eventually, in_child, run
+from support.profiles import reported
+from support.scrape import flushed, get_json, scrape
+
+MODES = {"imperative": None, "hybridized": {}, "static": {"static_alloc": True, "static_shape": True}, "module": None}
+
+
+def forked():
+    """Two branches that may run in either order, one of them 100 times the work."""
+    from mxnet.gluon import nn
+
+    class Forked(nn.HybridBlock):
+        def __init__(self):
+            super().__init__(prefix="")
+            for name, width in (("stem", 256), ("light", 20), ("heavy", 2000), ("head", 10)):
+                setattr(self, name, nn.Dense(width, prefix=f"{name}_"))
+
+        def hybrid_forward(self, F, x):
+            x = self.stem(x)
+            return self.head(F.concat(self.light(x), self.heavy(x)))
+
+    return Forked()
+
+
+def train_until(exporter, step, check):
+    def stepped():
+        step()
+        exporter.flush()
+        return check()
+
+    return eventually(stepped, 60)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@in_child
+def test_the_graph_its_times_and_its_memory(mode):
+    exporter = mxnet_exporter.start(port=0, mode="full")
+    import workloads
+
+    shape = (128, 32)
+    loop = (
+        workloads.ModuleLoop(forked(), shape)
+        if mode == "module"
+        else workloads.GluonLoop(forked(), MODES[mode], "adam")
+    )
+    data = workloads.batch(shape)
+    for _ in range(25):
+        loop.train(*data)
+        exporter.flush()
+    graph = get_json(f"{exporter.url}/graph.json")
+    nodes = {node["layer"]: node for node in graph["nodes"]}
+    heavy, light = nodes["heavy"], nodes["light"]
+    assert (heavy["operator"], heavy["inputs"], heavy["input_shapes"]) == ("FullyConnected", ["stem"], [[128, 256]])
+    assert nodes[nodes["head"]["inputs"][0]]["inputs"] == ["light", "heavy"]
+    assert heavy["exact"] and light["exact"] and heavy["device"] == "cpu/0"
+    assert all(heavy[way] > light[way] > 0 for way in ("forward_seconds", "backward_seconds"))
+    assert heavy["critical"] and not light["critical"]
+    assert graph["version"] == 1 and graph["attributed_share"] > 0.85
+    weights = 4 * 257 * 2000
+    states = weights * (1 if mode == "module" else 2)
+    assert heavy["memory_bytes"] == {
+        "parameters": weights,
+        "gradients": weights,
+        "optimizer": states,
+        "activations": 4 * 128 * 2000,
+    }
+    memory = {row["kind"]: row["bytes"] for row in graph["memory"]}
+    metrics = scrape(exporter.url)
+    assert memory.pop("profiler peak") == sum(memory.values()) == metrics("memory_peak_bytes")
+    assert metrics("layer_seconds", layer="heavy", **{"pass": "forward"}) == heavy["forward_seconds"]
+    assert metrics("layer_memory_bytes", layer="heavy", kind="optimizer") == states
+    events = get_json(f"{exporter.url}/trace.json")["traceEvents"]
+    last_step = [event["args"] for event in events if event["name"] == "FullyConnected" and "args" in event][-4:]
+    assert [details.get("layer") for details in last_step] == ["stem", None, None, "head"]
+    assert last_step[1]["candidates"] == ["light", "heavy"]
+
+
+@in_child
+def test_a_graph_that_changes_and_mapping_only_on_request():
+    exporter = mxnet_exporter.start(port=0, layers="request")
+    import workloads
+
+    loop, (small, large) = workloads.GluonLoop(forked(), {}), (workloads.batch((size, 8)) for size in (4, 64))
+    for _ in range(30):
+        loop.train(*small)
+        assert flushed(exporter)("layer_attributed_ratio") is None
+    [job] = exporter._session.service.runs()
+    for phase, step, size in (
+        ("train", lambda: loop.train(*small), 4),
+        ("validation", lambda: loop.validate(*large), 64),
+    ):
+        job.want_layers()
+        train_until(
+            exporter,
+            step,
+            lambda phase=phase: any(graph.phase == phase and graph.steps == 3 for graph in job.graphs.all),
+        )
+        stem = get_json(f"{exporter.url}/graph.json?phase={phase}")["nodes"][0]
+        assert stem["input_shapes"] == [[size, 8]] and (stem["backward_seconds"] is None) == (phase == "validation")
+
+
+@pytest.mark.parametrize("mode", MODES)
+@in_child
+def test_mapping_again_and_again_leaks_nothing(mode):
+    exporter = mxnet_exporter.start(port=0, layers="request")
+    import mxnet as mx
+
+    import workloads
+    from mxnet_exporter.probe.layers import mapper
+
+    mapper._SECONDS_BETWEEN_REQUESTS = 0
+    invoke = mx.ndarray.register._imperative_invoke
+    loop = workloads.ModuleLoop(forked(), (64, 8)) if mode == "module" else workloads.GluonLoop(forked(), MODES[mode])
+    data, [job], used = workloads.batch((64, 8)), exporter._session.service.runs(), []
+    for _ in range(15):
+        job.want_layers()
+        exporter.flush()
+        for _ in range(6):
+            loop.train(*data)
+        used.append(flushed(exporter)("memory_peak_bytes"))
+    assert job.graphs.all[-1].measured_at > job.latest.elapsed - 2
+    assert used[-1] < used[6] + 1e6  # a step's outputs are 1 MB
+    assert mx.ndarray.register._imperative_invoke is invoke
+
+
+@in_child
+def test_ctrl_c_in_a_serialized_step_is_not_swallowed():
+    exporter = mxnet_exporter.start(port=0, interval=0.05)
+    from unittest import mock
+
+    import workloads
+
+    loop, data = workloads.GluonLoop(forked(), {}), workloads.batch((4, 8))
+    interrupt = mock.patch("mxnet_exporter.probe.layers.symbolic.SymbolRun.forward", side_effect=KeyboardInterrupt)
+    with interrupt, pytest.raises(KeyboardInterrupt):
+        for _ in range(100):
+            loop.train(*data)
+            time.sleep(0.01)
+    train_until(exporter, lambda: loop.train(*data), lambda: scrape(exporter.url)("layer_attributed_ratio"))
+
+
+def profile_and_export(training):
+    import mxnet as mx
+
+    import workloads
+
+    loop, data = workloads.GluonLoop(forked(), {}), workloads.batch((128, 32))
+    loop.train(*data)
+    mx.profiler.set_config(profile_all=True, aggregate_stats=True)
+    mx.profiler.set_state("run")
+    for _ in range(8):
+        (loop.train if training else loop.validate)(*data)
+    mx.profiler.dump()
+    loop.net.export("net")
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_a_saved_trace_and_its_symbol(training):
+    run(*child_command(profile_and_export, training))
+    [profile] = reported("profile.json", "net-symbol.json")
+    nodes = {node["layer"]: node for node in profile["graph"]["nodes"]}
+    assert nodes["stem"]["exact"] and nodes["head"]["exact"] and nodes["head"]["forward_seconds"] > 0
+    assert (nodes["head"]["backward_seconds"] is not None) == training
+    assert not nodes["heavy"]["exact"] and nodes["heavy"]["candidates"] == ["light", "heavy"]
+    assert nodes["heavy"]["forward_seconds"] == nodes["light"]["forward_seconds"]
+    assert json.dumps(reported("profile.json", "--symbol", "net-symbol.json")) == json.dumps([profile])
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_true_node_is_always_a_candidate(seed):
+    import random
+
+    rng, nodes = random.Random(seed), []
+    for index in range(14):
+        inputs = [node.layer for node in rng.sample(nodes[-4:], min(len(nodes), rng.choice((1, 1, 2))))]
+        nodes.append(Node(f"n{index}", rng.choice("AB"), inputs))
+    done, waiting = [], list(nodes)
+    while waiting:
+        ready = rng.choice([node for node in waiting if all(name in [n.layer for n in done] for name in node.inputs)])
+        waiting.remove(ready)
+        done.append(ready)
+    ran = [nodes.index(node) for node in done if node.operator == "A"]
+    assert all(index in candidates for index, candidates in zip(ran, Order(nodes).candidates_of("A", None, len(ran))))

@@ -1,0 +1,299 @@
+"""What real MXNet work looks like on /metrics."""
+
+import os
+import sys
+import time
+
+import pytest
+
+import mxnet_exporter
+from support.processes import eventually, in_child, need, run
+from support.scrape import flushed, scrape
+
+
+def dots(count, size=16):
+    import mxnet as mx
+
+    square = mx.nd.ones((size, size))
+    for _ in range(count):
+        mx.nd.dot(square, square)
+
+
+@pytest.mark.parametrize("mode", ["full", "auto"])
+@in_child
+def test_counters_are_exact_whatever_is_traced(mode):
+    exporter = mxnet_exporter.start(port=0, mode=mode, interval=0.05, trace_budget=0.001)
+    for _ in range(10):
+        dots(3000)
+    metrics = flushed(exporter)
+    assert metrics("operator_calls_total", operator="dot", kind="compute") == 30000
+    assert metrics("operator_calls_total", operator="DeleteVariable", kind="bookkeeping") >= 30000
+    traced = metrics("operator_duration_seconds_count", operator="dot", device="cpu/0") or 0
+    assert traced == 30000 if mode == "full" else traced < 30000
+    assert metrics("exporter_traced_calls_total") == (metrics("operator_duration_seconds_count") or 0)
+    assert "mxnet_exporter:" not in metrics.text
+    run(need("promtool"), "check", "metrics", input=metrics.text)
+
+
+@in_child
+def test_import_starts_nothing():
+    import threading
+
+    assert not {"mxnet", "psutil", "pynvml", "msgspec"} & set(sys.modules)
+    assert threading.active_count() == 1
+    with mxnet_exporter.phase("validation"):
+        mxnet_exporter.step(samples=1)
+
+
+@in_child
+def test_start_twice_after_stop_and_after_import():
+    import mxnet as mx
+
+    original = mx.gluon.Trainer.step
+    first = mxnet_exporter.start(port=0)
+    assert mxnet_exporter.start() is first
+    assert scrape(first.url)("training_state", state="starting") == 1
+    dots(5)
+    assert flushed(first)("training_state", state="running") == 1
+    first.stop()
+    first.stop()
+    assert mx.gluon.Trainer.step is original
+    assert "MXNET_EXEC_BULK_EXEC_TRAIN" not in os.environ
+    with pytest.raises(OSError):
+        scrape(first.url)
+    dots(7)
+    with mxnet_exporter.start(port=0, mode="full") as second:
+        dots(3)
+        metrics = flushed(second)
+    assert metrics("operator_calls_total", operator="dot") == 3
+    assert metrics("operator_duration_seconds_count", operator="dot", device="cpu/0") == 3
+    assert metrics("memory_complete") == 0
+
+
+@in_child
+def test_a_taken_port_moves_on_and_a_bad_host_does_not_stop_training():
+    import socket
+
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        with mxnet_exporter.start(port=port) as exporter:
+            assert not exporter.url.endswith(f":{port}")
+            assert scrape(exporter.url)("exporter_source_up", source="http") == 1
+    with mxnet_exporter.start(host="::zz") as exporter:
+        dots(1)
+        assert exporter.url is None
+
+
+@in_child
+def test_one_variable_turns_everything_off():
+    import threading
+
+    os.environ["MXNET_EXPORTER_ENABLED"] = "0"
+    with mxnet_exporter.start(port=0, enabled=True) as exporter:
+        exporter.flush()
+        assert exporter.url is None
+        assert threading.active_count() == 1
+
+
+@pytest.mark.parametrize("budget", [0, 1])
+@in_child
+def test_a_peak_between_scrapes_is_kept(budget):
+    exporter = mxnet_exporter.start(port=0, trace_budget=budget, layers="off")
+    import mxnet as mx
+
+    kept = mx.nd.ones(250_000)
+    flushed(exporter)
+    mx.nd.ones(10_000_000).wait_to_read()
+    for metrics in (flushed(exporter), flushed(exporter)):
+        assert metrics("memory_peak_bytes", device="cpu/0") == pytest.approx(41e6, rel=1e-4)
+        used, error = (metrics(f"memory_used{name}_bytes", device="cpu/0") for name in ("", "_error"))
+        assert abs(used - 4 * kept.size) <= error + 100
+        assert error == 0 or not budget
+        assert metrics("memory_complete") == 1
+
+
+@in_child
+def test_a_late_start_says_that_memory_is_incomplete():
+    import mxnet as mx
+
+    early = mx.nd.ones(1000)
+    assert flushed(mxnet_exporter.start(port=0))("memory_complete") == 0
+    assert early.size
+
+
+@in_child
+def test_copies():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    array = mx.nd.array([0.0] * 1000)  # 4,000 bytes in
+    array.copyto(mx.nd.zeros(1000)).asnumpy()  # across, and out
+    metrics = flushed(exporter)
+    assert metrics.by("copy_calls_total", "direction") == {"cpu_to_cpu": 1}
+    assert metrics.by("copy_bytes_total", "direction") == {"cpu_to_cpu": 12_000}
+    assert metrics("copy_seconds_total") == metrics("operator_seconds_total", kind="copy")
+    assert not metrics.find("gpu_up") and not metrics.find("exporter_source_up", source="gpu")
+
+
+@pytest.mark.parametrize("hybridize", [None, {}, {"static_alloc": True, "static_shape": True}])
+@in_child
+def test_gluon_steps_samples_and_data_wait(hybridize):
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+    import numpy as np
+
+    import workloads
+
+    def slowly(data, label):
+        time.sleep(0.001)
+        return data, label
+
+    data = mx.gluon.data.ArrayDataset(np.ones((100, 8), "float32"), np.ones(100, "float32")).transform(slowly)
+    loader = mx.gluon.data.DataLoader(data, 32)
+    loop = workloads.GluonLoop(workloads.mlp(16), hybridize)
+    began = time.perf_counter()
+    for _ in range(3):
+        for action in (loop.train, loop.validate):
+            for batch in loader:
+                action(*batch)
+    elapsed = time.perf_counter() - began
+    metrics = flushed(exporter)
+    assert metrics.by("step_duration_seconds_count", "phase") == {"train": 12, "validation": 12}
+    assert metrics.by("samples_total", "phase") == {"train": 300, "validation": 300}
+    assert 0.6 <= metrics("data_wait_seconds_total") <= metrics("step_duration_seconds_sum") <= elapsed
+    assert metrics("operator_calls_total", operator="FullyConnected") == 48
+    assert metrics("operator_calls_total", operator="(bulked)") is None
+
+
+@in_child
+def test_module_steps_and_unbulked_inference():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    net = mx.sym.FullyConnected(mx.sym.relu(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=8)), num_hidden=3)
+    data = mx.io.NDArrayIter(mx.nd.ones((100, 4)), mx.nd.ones(100), 30)
+    module = mx.mod.Module(mx.sym.SoftmaxOutput(net, name="softmax"))
+    module.fit(data, mx.io.NDArrayIter(mx.nd.ones((60, 4)), mx.nd.ones(60), 30), num_epoch=10)
+    metrics = flushed(exporter)
+    assert metrics.by("step_duration_seconds_count", "phase") == {"train": 40, "validation": 20}
+    assert metrics.by("samples_total", "phase") == {"train": 1000, "validation": 600}
+    assert metrics("data_wait_seconds_total", phase="train") > 0
+    assert metrics("operator_calls_total", operator="FullyConnected") == 120
+
+
+@in_child
+def test_a_teacher_and_a_second_trainer_belong_to_the_training_step():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    import workloads
+
+    teacher, first, second = (workloads.GluonLoop(workloads.mlp(4)) for _ in range(3))
+    data = mx.nd.ones((8, 10))
+    for _ in range(20):
+        target = teacher.net(data)
+        with mx.autograd.record():
+            loss = (second.net(first.net(data)) - target).square().mean()
+        loss.backward()
+        first.trainer.step(1)
+        second.trainer.step(1)
+    metrics = flushed(exporter)
+    # It takes two steps to see that the teacher is called in each.
+    assert metrics.by("step_duration_seconds_count", "phase") == {"train": 20, "validation": 2}
+    assert metrics("samples_total", phase="train") == 160
+    assert metrics("data_wait_seconds_total") is None
+
+
+@in_child
+def test_explicit_steps_and_phases():
+    exporter = mxnet_exporter.start(port=0)
+    for _ in range(3):
+        dots(1)
+        mxnet_exporter.step(samples=64)
+    with mxnet_exporter.phase('my "own"\nphase'):
+        mxnet_exporter.step()
+    metrics = flushed(exporter)
+    assert metrics.by("step_duration_seconds_count", "phase") == {"train": 3, 'my "own"\nphase': 1}
+    assert metrics.by("samples_total", "phase") == {"train": 192}
+
+
+@pytest.mark.parametrize("asked", [True, False])
+@in_child
+def test_c_api_and_user_ranges_when_asked_for(asked):
+    exporter = mxnet_exporter.start(port=0, c_api=asked, user_ranges=asked)
+    import mxnet as mx
+
+    domain = mx.profiler.Domain("data prep")
+    task, counter = domain.new_task("decode"), domain.new_counter("queue", 123_456_789)
+    for _ in range(3):
+        task.start()
+        time.sleep(0.01)
+        task.stop()
+        counter += 2
+        domain.new_marker("epoch").mark()
+    dots(4)
+    metrics = flushed(exporter)
+    if not asked:
+        assert "mxnet_user_" not in metrics.text and "mxnet_c_api" not in metrics.text
+        return
+    assert metrics.by("user_range_calls_total", "name", domain="data prep") == {"decode": 3}
+    assert metrics("user_range_seconds_total") >= 0.03
+    assert metrics("user_value", name="queue") == 123_456_795
+    assert metrics("user_marks_total", name="epoch") == 3
+    assert metrics("c_api_calls_total", function="MXImperativeInvokeEx") == 5
+
+
+@in_child
+def test_bulked_segments_take_one_name():
+    os.environ["MXNET_EXEC_BULK_EXEC_INFERENCE"] = "1"
+    exporter = mxnet_exporter.start(port=0, mode="full")
+    import mxnet as mx
+
+    for depth in (2, 3, 4):
+        symbol = mx.sym.var("x")
+        for _ in range(depth):
+            symbol = mx.sym.exp(symbol)
+        symbol.simple_bind(mx.cpu(), x=(2,), grad_req="null").forward()
+    metrics = flushed(exporter)
+    assert metrics("operator_calls_total", operator="(bulked)") == 3
+    assert metrics("operator_duration_seconds_count", operator="(bulked)") == 3
+    assert "exp," not in metrics.text
+
+
+@in_child
+def test_process_and_workers():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+    import psutil
+
+    loader = mx.gluon.data.DataLoader(mx.gluon.data.SimpleDataset(list(range(20000))), 10, num_workers=2)
+    assert sum(1 for _ in loader) == 2000
+    metrics = flushed(exporter)
+    assert metrics("workers") == 2
+    assert metrics("worker_cpu_seconds_total") > 0 and metrics("worker_resident_memory_bytes") > 1e6
+    assert metrics("process_resident_memory_bytes") == pytest.approx(psutil.Process().memory_info().rss, rel=0.1)
+    assert metrics("process_cpu_seconds_total") == pytest.approx(time.process_time(), rel=0.2)
+    assert 0 < metrics("process_cpu_limit_cores") <= os.cpu_count()
+
+
+@in_child
+def test_light_mode_records_now_and_then_and_omits_the_unknown():
+    exporter = mxnet_exporter.start(port=0, mode="light", interval=0.1)
+    import workloads
+
+    step, steps, until = workloads.make("tiny_mlp"), 0, time.monotonic() + 4
+    while time.monotonic() < until:
+        step()
+        steps += 1
+    metrics = flushed(exporter)
+    assert metrics("step_duration_seconds_count") == steps
+    assert 0 < metrics("exporter_recorded_seconds_total") < 2
+    assert 0 < metrics("operator_calls_total", operator="FullyConnected") < 1.5 * steps
+    assert "mxnet_memory_" not in metrics.text and "copy_bytes" not in metrics.text
+
+
+@in_child
+def test_metrics_come_within_seconds_without_a_flush():
+    exporter = mxnet_exporter.start(port=0)
+    dots(2)
+    eventually(lambda: scrape(exporter.url)("operator_calls_total", operator="dot") == 2, 5)

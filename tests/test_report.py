@@ -1,0 +1,162 @@
+"""`mxnet-exporter report`, on what real MXNet writes."""
+
+import gzip
+import json
+import os
+import pty
+import sqlite3
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import profiles
+from support.processes import COMMAND, ROOT, child_command, run
+from support.profiles import profiles_in, reported
+
+
+def profile_by_hand():
+    import mxnet as mx
+
+    mx.profiler.set_config(profile_all=True, aggregate_stats=True, continuous_dump=False)
+    mx.profiler.set_state("run")
+    domain = mx.profiler.Domain("mine")
+    task, square = domain.new_task("work"), mx.nd.ones((300, 300))
+    for _ in range(7):
+        task.start()
+        mx.nd.dot(square, square).wait_to_read()
+        mx.nd.waitall()
+        task.stop()
+    domain.new_counter("queue", 5).increment(4)
+    domain.new_marker("done").mark()
+    mx.profiler.set_state("stop")
+    Path("table.txt").write_text(mx.profiler.dumps())
+    Path("table.json").write_text(mx.profiler.dumps(format="json"))
+
+
+def test_real_tables_and_traces_agree():
+    run(*child_command(profile_by_hand))
+    printed = next(line.split() for line in Path("table.txt").read_text().splitlines() if line.startswith("dot "))
+    data = Path("profile.json").read_bytes()
+    Path("zipped").write_bytes(gzip.compress(data))
+    Path("wide").write_bytes(data.decode().encode("utf-16"))
+    found = reported("table.txt", "table.json", "profile.json", "zipped", "wide", "-", input=data.decode())
+    assert [profile["format"] for profile in found] == ["table"] * 2 + ["trace"] * 4
+    for profile in found:
+        [dot] = [row for row in profile["operators"] if row["name"] == "dot"]
+        assert (dot["calls"], dot["total_seconds"]) == (7, pytest.approx(float(printed[2]) / 1000, rel=1e-3))
+        assert dot["device"] == ("cpu/0" if profile["format"] == "trace" else None)
+        assert (
+            (dot["p50_seconds"] is None)
+            == (profile["memory"][0]["mean_bytes"] is None)
+            == (profile["format"] == "table")
+        )
+        assert profile["memory"][0]["peak_bytes"] == 720_000
+        ranges = {item["name"]: item for item in profile["ranges"]}
+        assert ranges["work"]["calls"] == 7 and ranges["work"]["total_seconds"] > dot["total_seconds"]
+    assert {item["name"]: item["total_seconds"] for item in found[0]["ranges"]}["queue"] is None
+    assert found[2]["counters"] == [{"domain": "mine", "name": "queue", "value": 9}]
+    assert "done" in run(COMMAND, "report", "profile.json").stdout
+    Path("zipped").write_bytes(gzip.compress(data)[:-200])
+    assert "cut short" in " ".join(reported("zipped")[0]["warnings"])
+
+
+def training_trace(steps, slow):
+    time, events = 0, []
+    for step in range(steps):
+        for name, usual in (
+            ("Convolution", 2000),
+            ("relu", 900),
+            ("Pooling", 900),
+            ("_backward_Convolution", 900),
+            ("sgd_update", 900),
+        ):
+            events.append(profiles.call(name, time, usual * slow(step, name)))
+            time += usual * slow(step, name) + 5
+    return profiles.trace(*events)
+
+
+@pytest.mark.parametrize(
+    ("slow", "words"),
+    [
+        (lambda step, name: 10 if name == "Pooling" and step > 40 else 1, "Pooling went from 900 µs to 9 ms (10.0x)"),
+        (lambda step, name: 10 if name == "relu" and step % 20 == 19 else 1, "relu spikes now and then"),
+        (lambda step, name: 500 if name == "Pooling" and not step else 1, "The first call of Pooling skews"),
+        (lambda step, name: 3 if name == "Convolution" else 1, "Convolution dominates: 72%"),
+    ],
+)
+def test_findings(slow, words):
+    assert any(words in finding for finding in profiles_in(training_trace(80, slow))[0].findings)
+
+
+def test_an_even_run_has_no_findings():
+    assert profiles_in(training_trace(80, lambda step, name: 2 if name == "relu" else 1))[0].findings == []
+
+
+def test_comparing_can_fail_a_build():
+    Path("old").write_text(profiles.table([("dot", 11, 2.0), ("relu", 11, 1.0), ("tiny", 1, 0.001), ("gone", 1, 1.0)]))
+    Path("new").write_text(profiles.table([("dot", 33, 3.0), ("relu", 33, 1.0), ("tiny", 1, 0.01)]))
+    compare = (COMMAND, "report", "new", "--against", "old")
+    changes = json.loads(run(*compare, "--format", "json").stdout)["comparisons"][0]["changes"]
+    assert {change["name"]: change["ratio"] for change in changes} == pytest.approx(
+        {"dot": 1.5, "relu": 1, "tiny": 10, "gone": None}
+    )
+    run(*compare, "--fail-over", "1.6")
+    failed = run(*compare, "--fail-over", "20%", status=1)
+    assert failed.stdout.count("REGRESSION") == 1 and "'dot' takes 1.50x" in failed.stderr
+
+
+def test_saved_reports_open_again():
+    Path("trace").write_text(training_trace(3, lambda *_: 1))
+    for name in ("saved.json", "saved.html"):
+        run(COMMAND, "report", "trace", "-o", name)
+        assert reported(name) == reported("trace")
+    stored = ROOT / "tests/data/report-1.json"  # written by the first release; never regenerate it
+    [was], [now] = json.loads(stored.read_text())["profiles"], reported(stored)
+    assert all(old.items() <= new.items() for old, new in zip(was["operators"], now["operators"])) and now["operators"]
+
+
+def test_an_nvprof_file():
+    with sqlite3.connect("run.nvvp") as database:
+        database.executescript("""
+            CREATE TABLE StringTable (_id_, value);
+            CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL (name, deviceId, start, end);
+            CREATE TABLE CUPTI_ACTIVITY_KIND_MEMCPY (copyKind, bytes, start, end);
+            INSERT INTO StringTable VALUES (1, '_ZN5cudnn4convIfEEv');
+            INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL VALUES (1, 0, 0, 2000), (1, 0, 5000, 6000);
+            INSERT INTO CUPTI_ACTIVITY_KIND_MEMCPY VALUES (2, 64, 0, 9000);
+        """)
+    [profile] = profiles_in(gzip.compress(Path("run.nvvp").read_bytes()))
+    assert [(kernel.calls, kernel.total_seconds) for kernel in profile.kernels] == [(2, 3e-6)]
+    assert profile.copies[0].direction == "gpu_to_cpu" and "Copies dominate" in profile.findings[0]
+    assert "cudnn::conv " in run(COMMAND, "report", "run.nvvp").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("missing.json",), "missing.json: cannot be read"),
+        ((".",), "no trainer has spooled"),
+        (("http://127.0.0.1:1",), "Is mxnet-exporter running"),
+        (("table", "-o", "table"), "replace its own input"),
+        (("table", "--fail-over", "2"), "--against"),
+        (("table", "--symbol", "table"), "net.export()"),
+    ],
+)
+def test_errors_have_no_traceback(arguments, words):
+    Path("table").write_text(profiles.table([("dot", 1, 1)]))
+    errors = run(COMMAND, "report", *arguments, status=2).stderr
+    assert words in errors and "Traceback" not in errors
+
+
+def test_names_cannot_steer_the_terminal():
+    Path("trace").write_text(profiles.trace(profiles.call("\x1b[2Jdot", 0, 5)))
+    assert "?[2Jdot" in run(COMMAND, "report", "trace").stdout
+
+
+def test_a_progress_bar_on_a_terminal_only():
+    Path("trace").write_text(profiles.header() + profiles.call("dot", 0, 5) * 200_000)
+    ours, theirs = pty.openpty()
+    subprocess.run([COMMAND, "report", "trace"], stdout=subprocess.DEVNULL, stderr=theirs, check=True, timeout=60)
+    assert b"trace [#" in os.read(ours, 100_000)
+    assert run(COMMAND, "report", "trace").stderr == ""
