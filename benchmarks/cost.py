@@ -205,7 +205,8 @@ def measure(workload, names, rounds, seconds):
         print(f"exporter over the floor: {shown(over)} points")
     if {"tutorial", "exporter"} <= set(names):
         print(
-            f"added CPU, tutorial over exporter: {interval(added['tutorial'])[0] / interval(added['exporter'])[0]:.1f}x",
+            "added CPU, tutorial over exporter: "
+            f"{interval(added['tutorial'])[0] / interval(added['exporter'])[0]:.1f}x",
             flush=True,
         )
 

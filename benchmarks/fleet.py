@@ -116,7 +116,8 @@ def report(ranks):
     assert len(api("query?query=rank:mxnet_compute:ratio_to_others2m")["result"]) == ranks
     series = api("status/tsdb")["headStats"]["numSeries"]
     print(
-        f"{ranks} ranks, {series:,} series: all rules take {statistics.median(totals):.2f} s (median of 4), {max(totals):.2f} s (longest)"
+        f"{ranks} ranks, {series:,} series: all rules take {statistics.median(totals):.2f} s (median of 4), "
+        f"{max(totals):.2f} s (longest)"
     )
 
 

@@ -48,7 +48,8 @@ def main():
     run = Run(feed[0][0])
     service = Service(lambda: [run])
     print(
-        f"longest hold, folding 20 windows of 6,400 calls: {longest_hold(lambda: [run.fold(*item) for item in feed]):.1f} ms"
+        f"longest hold, folding 20 windows of 6,400 calls: "
+        f"{longest_hold(lambda: [run.fold(*item) for item in feed]):.1f} ms"
     )
     for path in ("/metrics", "/report.json", "/trace.json"):
         hold = longest_hold(lambda path=path: [service.answer("GET", path, {}) for _ in range(10)])

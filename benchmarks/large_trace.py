@@ -59,7 +59,8 @@ def compare(gigabytes):
                 assert truth == {row["name"]: [row["calls"], round(1e6 * row["total_seconds"])] for row in rows}
                 size = os.path.getsize("trace.json") / 1e9
                 print(
-                    f"| {size:.2f} | {ours:.1f} | {our_memory:.0f} | {theirs:.1f} | {their_memory:.0f} | {theirs / ours:.1f}x |",
+                    f"| {size:.2f} | {ours:.1f} | {our_memory:.0f} | "
+                    f"{theirs:.1f} | {their_memory:.0f} | {theirs / ours:.1f}x |",
                     flush=True,
                 )
 

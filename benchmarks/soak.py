@@ -29,10 +29,12 @@ def train(minutes, mode):
         profile = json.load(urllib.request.urlopen(exporter.url + "/report.json"))["profiles"][0]
         calls = {row["name"]: row["calls"] for row in profile["operators"]}
         print(
-            f"{sum(calls.values()):,} calls, {profile['live']['traced_share']:.1%} traced; verdicts: {profile['live']['standing']}"
+            f"{sum(calls.values()):,} calls, {profile['live']['traced_share']:.1%} traced; "
+            f"verdicts: {profile['live']['standing']}"
         )
         print(
-            f"FullyConnected: {calls['FullyConnected']:,} counted, {3 * steps:,} made; steps: {profile['phases'][0]['steps']:,} counted, {steps:,} made"
+            f"FullyConnected: {calls['FullyConnected']:,} counted, {3 * steps:,} made; "
+            f"steps: {profile['phases'][0]['steps']:,} counted, {steps:,} made"
         )
         assert calls["FullyConnected"] == 3 * steps == 3 * profile["phases"][0]["steps"]
 
@@ -53,7 +55,8 @@ def watch(minutes, mode):
                 if minute >= due:
                     ours = (job.memory_info().rss - baseline) / 1e6
                     print(
-                        f"| {minute:.0f} | {ours:.1f} | {job.num_fds()} | {job.num_threads()} | {most_disk / 1e6:.1f} |",
+                        f"| {minute:.0f} | {ours:.1f} | {job.num_fds()} | "
+                        f"{job.num_threads()} | {most_disk / 1e6:.1f} |",
                         flush=True,
                     )
                     due += 0.188 * minutes

@@ -6,6 +6,7 @@ import signal
 import ssl
 import subprocess
 import sys
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -94,9 +95,8 @@ def test_a_real_api_server_accepts_the_manifests_as_restricted(stack):
         running(need("kube-apiserver"), *(f"--{name}={value}" for name, value in flags.items()), **quiet)
     )
     url = f"https://127.0.0.1:{port}"
-    eventually(
-        lambda: get(f"{url}/readyz", context=ssl.create_default_context(cafile="certificates/apiserver.crt")), 90
-    )
+    ready = urllib.request.Request(f"{url}/readyz", headers={"Authorization": "Bearer token"})
+    eventually(lambda: get(ready, context=ssl.create_default_context(cafile="certificates/apiserver.crt")), 90)
 
     def apply(items, *more, **options):
         kubectl = (
@@ -174,7 +174,7 @@ def test_the_manifests_own_commands_work(stack, folder):
                     sidecars.append((process, f"http://127.0.0.1:{port}", container, str(index)))
                 else:
                     finite.append(process)
-    assert [process.wait(180) for process in finite] == [0] * len(finite)
+    assert [process.wait(90) for process in finite] == [0] * len(finite)
     assert len(sidecars) == (1 if folder == "base" else 2)
     for process, url, container, rank in sidecars:
         assert get(url + container["livenessProbe"]["httpGet"]["path"])

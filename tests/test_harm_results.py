@@ -5,7 +5,7 @@ import time
 import pytest
 
 import mxnet_exporter
-from support.processes import child_command, run
+from support.processes import child_command, in_child, run
 from support.scrape import flushed
 
 
@@ -49,3 +49,28 @@ def test_the_loss_is_bit_identical(mode, network):
     without, *others = (run(*child_command(train, mode, network, setting)).stdout for setting in settings)
     assert len(set(without.split())) == 30
     assert all(losses == without for losses in others)
+
+
+@pytest.mark.parametrize("steps", [3, 30])
+@pytest.mark.parametrize("mode", ["imperative", "hybridized", "module"])
+@in_child
+def test_nothing_of_the_scripts_is_kept_alive(mode, steps):
+    exporter = mxnet_exporter.start(port=0)
+    import gc
+    import weakref
+
+    import workloads
+
+    net, data = workloads.mlp(4), workloads.batch((4, 4))
+    loop = (
+        workloads.ModuleLoop(net, (4, 4))
+        if mode == "module"
+        else workloads.GluonLoop(net, {"hybridized": {}}.get(mode))
+    )
+    for _ in range(steps):
+        loop.train(*data)
+        exporter.flush()
+    optimizer = weakref.ref(loop.module if mode == "module" else loop.trainer)
+    del net, loop
+    gc.collect()
+    assert optimizer() is None

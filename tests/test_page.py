@@ -34,12 +34,12 @@ def train_resnet50(port):
 
 
 @pytest.fixture
-def browser():
+def browser(monkeypatch):
     from playwright.sync_api import sync_playwright
 
     flags = ["--disable-background-networking", "--disable-component-update"]
-    with sync_playwright() as playwright, pytest.MonkeyPatch.context() as patch:
-        patch.delenv("TMPDIR")  # Chromium's socket needs a short path
+    monkeypatch.delenv("TMPDIR")  # Chromium's socket needs a short path
+    with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=need("chromium"), args=flags)
 
 

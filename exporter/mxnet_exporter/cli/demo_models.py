@@ -38,6 +38,8 @@ class _Depthwise(nn.Conv2D):  # type: ignore[misc]
         return "depthwise"
 
     def hybrid_forward(self, F: Any, x: Any, weight: Any) -> Any:
+        if self.precision == "float32":
+            return super().hybrid_forward(F, x, weight)
         x, weight = F.cast(x, dtype=self.precision), F.cast(weight, dtype=self.precision)
         return F.cast(F.Convolution(x, weight, **self._kwargs), dtype="float32")
 

@@ -20,6 +20,7 @@ import msgspec
 from ..errors import InputError
 from ..read import memory_csv, nvprof
 from ..read.pasted import find_tables
+from ..read.records import UNDECODABLE
 from ..read.symbol import nodes_of, read_symbol
 from ..read.text import decode, wide_encoding
 from ..read.trace import CHUNK_BYTES
@@ -59,7 +60,7 @@ def load_symbol(path: str) -> list[Node]:
             return nodes_of(read_symbol(_text(path, _chunks(file))))
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
-    except (ValueError, RecursionError) as error:
+    except UNDECODABLE as error:
         raise InputError(f"{path}: not a usable symbol ({error}). Write one with net.export().") from None
 
 
@@ -152,7 +153,7 @@ def _from_text(source: str, text: str) -> list[Profile]:
 def _from_report(source: str, text: str | bytes) -> list[Profile]:
     try:
         report = msgspec.json.decode(text, type=Report)
-    except (ValueError, RecursionError) as error:
+    except UNDECODABLE as error:
         raise InputError(f"{source}: not a whole report ({error}). Write it again.") from None
     if report.version > REPORT_VERSION:
         raise InputError(f"{source}: a report of version {report.version}. Upgrade mxnet-exporter to read it.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 import weakref
-from typing import Any, Iterator, NamedTuple, Sequence
+from typing import Any, Iterable, Iterator, NamedTuple, Sequence
 
 from ..window import TRAIN, VALIDATION
 from .patches import Function, Patches
@@ -18,7 +18,8 @@ class _Inside(threading.local):
 
 
 class _Network(NamedTuple):
-    parameters: list[Any]
+    # Weak: a parameter holds its trainer, and a dist kvstore that outlives the script aborts the process.
+    parameters: list[weakref.ref[Any]]
     batch_first: bool
 
 
@@ -31,7 +32,7 @@ class StepHooks:
         self._source = steps.source
         self._inside = _Inside()
         self._networks: weakref.WeakKeyDictionary[Any, _Network] = weakref.WeakKeyDictionary()
-        self._trained: list[Any] = []  # the parameters of the first network called in this step
+        self._trained: list[weakref.ref[Any]] = []  # the parameters of the first network called in this step
         self._leading: int | None = None
 
     def install(self, mx: Any, patches: Patches) -> None:
@@ -142,15 +143,16 @@ class StepHooks:
             return
         # Loops that average their loss pass 1, and some pass a float or an array.
         samples = batch_size if type(batch_size) is int and batch_size > 1 else self._leading
-        self._trained = self._trained or trainer._params
+        self._trained = self._trained or _weakly(trainer._params)
         self._steps.updated(samples, self._trained_arrays, trainer)
         self._trained, self._leading = [], None
 
     def _trained_arrays(self) -> list[Any]:
         """The first layer's gradient comes last, and so does its update."""
         arrays: list[Any] = []
-        for parameter in self._trained:
-            if parameter._grad_req != "null" and parameter._data:
+        for reference in self._trained:
+            parameter = reference()
+            if parameter is not None and parameter._grad_req != "null" and parameter._data:
                 arrays += parameter._data
                 if len(arrays) >= 2 * len(parameter._data):
                     break
@@ -240,5 +242,8 @@ def _inspect(block: Any) -> _Network:
         current = current() if isinstance(current, weakref.ref) else current  # as version 2 holds children
         time_first |= getattr(current, "_layout", None) == "TNC"
         blocks += current._children.values()
-    parameters = [parameter for parameter in block.collect_params().values() if parameter._differentiable]
-    return _Network(parameters, not time_first)
+    return _Network(_weakly(block.collect_params().values()), not time_first)
+
+
+def _weakly(parameters: Iterable[Any]) -> list[weakref.ref[Any]]:
+    return [weakref.ref(parameter) for parameter in parameters if parameter._differentiable]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Dict, List, Optional, Tuple
 
-from msgspec import Struct
+from msgspec import MsgspecError, Struct
 
+UNDECODABLE = (MsgspecError, ValueError, RecursionError, OverflowError)  # all that bad bytes make a decoder raise
 UNKNOWN_DEVICE = ""
 OPERATOR_SECTIONS = ("operator", "Custom Operator")
 MEMORY_SECTIONS = ("Device Storage", "Pool Memory")

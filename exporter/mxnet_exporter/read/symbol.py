@@ -31,7 +31,7 @@ class SymbolGraph(NamedTuple):
 
 
 def read_symbol(text: str) -> SymbolGraph:
-    """Raises ValueError for anything but a graph whose inputs precede their users."""
+    """Raises one of UNDECODABLE for anything but a graph whose inputs precede their users."""
     symbol = msgspec.json.decode(text, type=_Symbol)
     for index, node in enumerate(symbol.nodes):
         if any(len(entry) < 2 or not 0 <= entry[0] < index for entry in node.inputs):

@@ -8,7 +8,17 @@ from typing import Any, Dict, Iterable, Iterator, List, Sequence, Union
 
 import msgspec
 
-from .records import API_SECTION, MEMORY_SECTIONS, UNKNOWN_DEVICE, Call, CounterValue, Range, TraceBatch, device_name
+from .records import (
+    API_SECTION,
+    MEMORY_SECTIONS,
+    UNDECODABLE,
+    UNKNOWN_DEVICE,
+    Call,
+    CounterValue,
+    Range,
+    TraceBatch,
+    device_name,
+)
 
 CHUNK_BYTES = 1 << 17  # decodes in well under a millisecond, with the GIL held
 _LONGEST_EVENT = 1 << 16
@@ -38,7 +48,6 @@ class _Event(msgspec.Struct, gc=False):
 
 _decode_many = msgspec.json.Decoder(List[_Event]).decode
 _decode_one = msgspec.json.Decoder(_Event).decode
-_BAD = (ValueError, RecursionError, OverflowError)  # msgspec's and Unicode's errors are ValueErrors
 
 
 class TraceReader:
@@ -68,7 +77,7 @@ class TraceReader:
             events = _decode_many(b"[" + block + b"]")
             if not events or (events[0].ph and events[-1].ph):
                 return events
-        except _BAD:
+        except UNDECODABLE:
             pass
         return [event for piece in _BETWEEN_EVENTS.split(block) for event in self._salvage(piece)]
 
@@ -79,7 +88,7 @@ class TraceReader:
             if whole.ph:
                 yield whole
                 return
-        except _BAD:
+        except UNDECODABLE:
             pass
         position = 0
         for _ in range(8):
@@ -156,7 +165,7 @@ class TraceReader:
             self._finished(event, start, time - start, batch)
         elif phase == "X" and 0 <= event.dur < _LATEST_TIME:
             self._finished(event, time, round(event.dur), batch)
-        elif phase in ("i", "I"):
+        elif phase in ("i", "I", "n"):
             batch.ranges.append(Range(time, None, _domain(event.cat), event.name))
         elif phase == "C" and isinstance(arguments.get(event.name), (int, float)):
             batch.counters.append(CounterValue(time, _domain(event.cat), event.name, arguments[event.name]))
@@ -193,11 +202,11 @@ def _first_event(data: bytes) -> tuple[_Event | None, int]:
         text = data[: brace.end()]
         try:
             return _decode_one(text), brace.end()
-        except _BAD:
+        except UNDECODABLE:
             pass
         if b"\n" + b" " * 4 + b"{" not in text:  # else it is a torn event and the one after it
             try:
                 return _decode_one(_RAW_COUNTER.sub(_escape, _RAW_NAME.sub(_escape, text))), brace.end()
-            except _BAD:
+            except UNDECODABLE:
                 pass
     return None, 1

@@ -98,7 +98,8 @@ def _summary(profile: Profile) -> Iterator[str]:
         yield f"{sum(kernel.calls for kernel in profile.kernels):,} GPU kernels: {duration(seconds)}."
     for phase in profile.phases:
         samples = f", {phase.samples:,} samples" if phase.samples is not None else ""
-        yield f"{phase.steps:,} {phase.phase} steps of {duration(phase.total_seconds / phase.steps)} on average{samples}."
+        mean = duration(phase.total_seconds / phase.steps)
+        yield f"{phase.steps:,} {phase.phase} steps of {mean} on average{samples}."
     if profile.memory:
         yield ("Peak memory: " + ", ".join(f"{item.device} {size(item.peak_bytes)}" for item in profile.memory) + ".")
     if profile.allocations:

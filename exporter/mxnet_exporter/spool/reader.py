@@ -11,6 +11,7 @@ from typing import Iterator, TypeVar
 import msgspec
 
 from ..health import Source
+from ..read.records import UNDECODABLE
 from ..read.trace import CHUNK_BYTES
 from ..stats.detector import Detector
 from ..stats.run import Run
@@ -81,11 +82,11 @@ class SpooledRun:
     def _restore(self) -> None:
         try:
             checkpoint = _load(os.path.join(self.path, _CHECKPOINT), _Checkpoint)
-        except (FileNotFoundError, msgspec.DecodeError):  # what it held shows as lost windows
+        except (FileNotFoundError, *UNDECODABLE):  # what it held shows as lost windows
             return
         detector = None
         if checkpoint.detector_version == _DETECTOR_VERSION:
-            with suppress(msgspec.DecodeError):
+            with suppress(*UNDECODABLE):
                 detector = msgspec.msgpack.decode(checkpoint.detector, type=Detector)
         self.run = Run(checkpoint.latest, checkpoint.totals, detector)
         self.run.received_at -= max(time.time() - checkpoint.latest.time, 0.0)
@@ -116,7 +117,7 @@ class SpooledRun:
     def _fold(self, path: str) -> bool:
         try:
             window = _load(path, Window)
-        except (FileNotFoundError, ValueError):  # pruned or damaged: the gap counts it as lost
+        except (FileNotFoundError, *UNDECODABLE):  # pruned or damaged: the gap counts it as lost
             return False
         trace = path[: -len(WINDOW_SUFFIX)] + TRACE_SUFFIX
         window.traced = window.traced and os.path.exists(trace)

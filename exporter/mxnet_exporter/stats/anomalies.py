@@ -36,7 +36,7 @@ def describe(pattern: str, excess: Excess, node: Node | None) -> Anomaly:
     if shape:
         details.append(f"input {shape}")
     if node and node.inputs:
-        details.append("fed by " + " and ".join(node.inputs[:2]))
+        details.append(f"fed by {node.inputs[0]}")
     if not node and excess.position is not None and excess.positions > 1:
         details.append(f"call {excess.position + 1} of {excess.positions} in the step")
     subject = node.layer if node else excess.operator or "The whole step"

@@ -11,7 +11,7 @@ from ..window import TRAIN, Step
 from .baselines import PhaseBaselines
 from .engine_steps import EngineStep
 from .excess import WHOLE_STEP, Excess, compare_step, compare_untraced
-from .kinds import BACKWARD
+from .kinds import BACKWARD, family_of
 from .operators import Tally, tally_of
 
 LASTING, INTERMITTENT, LARGER_INPUT, SPIKE = "lasting", "intermittent", "larger_input", "spike"
@@ -286,21 +286,35 @@ class Detector(Struct):
 
     def verdicts(self) -> list[Verdict]:
         """One for each fault. A slowdown of the whole step has WHOLE_STEP for its operator."""
-        named = [verdict for family, verdict in self._lasting.items() if family != WHOLE_STEP]
-        whole = self._lasting.get(WHOLE_STEP)
+        if WHOLE_STEP in self._lasting:
+            return [self._lasting[WHOLE_STEP]]
+        if not self._lasting:
+            return [*self._intermittent.values(), *self._larger.values()]
+        worst = max(self._lasting.values(), key=lambda verdict: verdict.excess.lost)
         slow = {
-            family
+            family: (streak.since, _typical(streak).lost)
             for (_, family), streak in self._streaks.items()
-            if family != WHOLE_STEP and (family in self._lasting or _slow(streak) >= 0.7 * _STREAK_STEPS)
+            if family != WHOLE_STEP and _slow(streak) >= (1 if family in self._lasting else 0.7 * _STREAK_STEPS)
         }
-        if named and len(slow) >= 3:
-            worst = max(named, key=lambda verdict: verdict.excess.lost)
-            lost = sum(verdict.excess.lost for verdict in named)
+        if len(slow) >= max(3, self._heavy_families(worst.excess.phase) / 2):
+            lost = sum(lost for _, lost in slow.values())
             excess = structs.replace(worst.excess, operator=WHOLE_STEP, device=None, position=None, lost=lost)
-            return [whole or Verdict(LASTING, excess, worst.since)]
-        if whole:
-            return [whole]
+            return [Verdict(LASTING, excess, worst.since)]
+        # A far smaller slowdown that began with a larger one is its side effect, as casts are of float64.
+        named = [
+            verdict
+            for family, verdict in self._lasting.items()
+            if not any(
+                lost > 3 * slow[family][1] and abs(since - slow[family][0]) < _LASTING_SECONDS
+                for since, lost in slow.values()
+            )
+        ]
         return [*named, *self._intermittent.values(), *self._larger.values()]
+
+    def _heavy_families(self, phase: str) -> int:
+        usual = self.phases[phase].usual()
+        totals = usual.totals().items() if usual else ()
+        return len({family_of(name) for name, (total, _) in totals if total >= 1e6 * _SMALLEST_SPIKING})
 
 
 def _slow(streak: _Streak) -> int:

@@ -11,8 +11,8 @@ from ..read.records import Call
 from ..window import GRADIENT_MARK, OWN_PREFIX, LayerMap, Node
 from .baselines import shape_class
 from .excess import Excess
-from .kinds import BACKWARD, COMPUTE, is_update, kind_of, unwrapped
-from .order import Order, gradient_operator
+from .kinds import BACKWARD, COMPUTE, gradient_operator, is_update, kind_of, unwrapped
+from .order import Order
 
 _MOST_GRAPHS = 8
 _NEAR_TIE = 50  # µs; on two worker threads, marks this close may swap
@@ -252,12 +252,13 @@ class Graphs:
         return graph
 
     def find(self, phase: str, shape: str) -> TimedGraph | None:
-        """The one network seen with such an input."""
+        """The latest graph for such an input, unless two different networks take it."""
         wanted = (phase, shape_class(shape))
         found = [graph for graph in self.all if (graph.phase, shape_class(graph.shape)) == wanted]
         exact = [graph for graph in found if graph.shape == shape] or found
-        names = {frozenset(node.layer for node in graph.nodes if node.has_parameters) for graph in exact}
-        return exact[-1] if len(names) == 1 else None
+        layers = [{node.layer for node in graph.nodes} for graph in exact]
+        one_network = exact and all(len(names & layers[-1]) >= 0.8 * len(names) for names in layers)
+        return exact[-1] if one_network else None
 
     def main(self, phase: str) -> TimedGraph | None:
         return next((graph for graph in reversed(self.all) if graph.phase == phase), self.all[-1] if self.all else None)

@@ -15,6 +15,21 @@ _COPY = re.compile(r"(?:Copy|SyncCopy|_copyto_|SyncCopyFromNDArray)([CG]PU)2([CG
 _OTHER_COPY = re.compile(r"SyncCopyFromNDArray\w*")
 _NETWORK = re.compile(r"KVStoreDist|[Hh]orovod|[Bb]yte[Pp][Ss]")
 _UPDATE = re.compile(r"_update(_phase\d)?$")
+# Where a gradient's operator is not "_backward_" and the name.
+_GRADIENT_NAMES = {
+    "elemwise_add": "add",
+    "elemwise_sub": "sub",
+    "elemwise_mul": "mul",
+    "elemwise_div": "div",
+    "Flatten": "copy",
+    "Reshape": "reshape",
+    "Cast": "cast",
+    "_mul_scalar": "mul_scalar",
+    "_div_scalar": "div_scalar",
+    "_plus_scalar": "copy",
+    "_minus_scalar": "copy",
+}
+_FORWARD_NAMES = {gradient: name for name, gradient in _GRADIENT_NAMES.items() if gradient != "copy"}
 
 
 @lru_cache(maxsize=4096)
@@ -58,6 +73,12 @@ def is_update(name: str) -> bool:
     return _UPDATE.search(name) is not None
 
 
+def gradient_operator(operator: str) -> str:
+    return BACKWARD + _GRADIENT_NAMES.get(operator, operator)
+
+
+@lru_cache(maxsize=4096)
 def family_of(name: str) -> str:
     """An operator and its gradient slow down together, and are one fault."""
-    return name[len(BACKWARD) :] if name.startswith(BACKWARD) else name
+    stem = name[len(BACKWARD) :]
+    return _FORWARD_NAMES.get(stem, stem) if name.startswith(BACKWARD) else name

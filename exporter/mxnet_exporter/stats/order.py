@@ -6,26 +6,7 @@ from typing import Iterable, Sequence
 
 from ..pacing import breathe, paced
 from ..window import Node
-from .kinds import BACKWARD
-
-# Where a gradient's operator is not "_backward_" and the name.
-_GRADIENT_NAMES = {
-    "elemwise_add": "add",
-    "elemwise_sub": "sub",
-    "elemwise_mul": "mul",
-    "elemwise_div": "div",
-    "Flatten": "copy",
-    "Reshape": "reshape",
-    "Cast": "cast",
-    "_mul_scalar": "mul_scalar",
-    "_div_scalar": "div_scalar",
-    "_plus_scalar": "copy",
-    "_minus_scalar": "copy",
-}
-
-
-def gradient_operator(operator: str) -> str:
-    return BACKWARD + _GRADIENT_NAMES.get(operator, operator)
+from .kinds import BACKWARD, gradient_operator
 
 
 class Order:

@@ -66,9 +66,11 @@ class GluonFollower:
 
     def _name_after(self, block: Any, own: list[int]) -> None:
         """A layer's own operator takes the layer's name, as it does once hybridized."""
-        weighted = [index for index in own if self._recording.weights[index]]
-        main = own if len(own) == 1 and not block._children else weighted
-        if len(main) == 1 and (len(own) == 1 or self._recording.nodes[main[0]].operator != "_rnn_param_concat"):
+        nodes, weights = self._recording.nodes, self._recording.weights
+        prepared = {nodes[index].layer for index in own if weights[index] and not nodes[index].inputs}
+        main = [index for index in own if nodes[index].inputs and (weights[index] or prepared & {*nodes[index].inputs})]
+        main = own if len(own) == 1 and not block._children else main
+        if len(main) == 1:
             self._recording.rename(main[0], block.name)
 
     def _feed(self, array: Any) -> Feed:

@@ -17,6 +17,8 @@ def follow_module(recording: Recording, module: Any, batch: Any) -> None:
         return
     graph = read_symbol(module.symbol.tojson(remove_amp_cast=False))
     for index, executor in enumerate(group.execs):
+        if hasattr(executor, "give_way"):  # the twin of the step before
+            executor = executor.give_way()
         arguments, gradients = executor.arg_dict, executor.grad_dict
         weights = {name: Weight(name, arguments[name], gradients.get(name)) for name in group.param_names}
         weights.update({name: Weight(name, array, None) for name, array in executor.aux_dict.items()})
@@ -46,17 +48,18 @@ def _twin(recording: Recording, run: SymbolRun, executors: list[Any], index: int
             return getattr(type(twin), method)(twin, *arguments, **named)
 
     def forward(*arguments: Any, **named: Any) -> Any:
-        if not passes:
-            return follow("forward", *arguments, **named)
-        # Not earlier: the script reads the twin's outputs after the update.
+        # The twin stays until the next pass: the script reads its outputs after the update.
+        return give_way().forward(*arguments, **named) if passes else follow("forward", *arguments, **named)
+
+    def give_way() -> Any:
         executors[index] = original
-        del twin.forward, twin.backward
-        return original.forward(*arguments, **named)
+        del twin.forward, twin.backward, twin.give_way
+        return original
 
     twin.set_monitor_callback(
         lambda name, handle: recording.from_engine(handle, lambda *seen: note(name.decode(), *seen))
     )
-    twin.forward = forward
+    twin.forward, twin.give_way = forward, give_way
     twin.reshape = original.reshape  # or the monitor would pass to executors for other batch sizes
     twin.backward = lambda *arguments, **named: follow("backward", *arguments, **named)
     return twin
