@@ -1,15 +1,15 @@
-"""GIL holds and scrape time with 200 operators on 8 devices: large_job.py
+"""GIL holds and scrape time with 200 operators on 8 devices: large_job.py [--no-gc]
 
-A thread that asks for the GIL again and again stands for the training thread, and notes its longest wait.
-The switch interval is raised, so that only our own yielding can end a hold. CPU time of the holder during
-that wait tells a hold from a stall of the machine.
+A hold is the CPU time of our thread between two moments at which it hands the GIL back by itself. Python's
+garbage collector runs on whichever thread allocates at the time; --no-gc shows the holds without it.
 """
 
+import gc
 import itertools
 import sys
-import threading
 import time
 import urllib.request
+from unittest import mock
 
 from mxnet_exporter.metrics.render import render
 from mxnet_exporter.pacing import be_polite
@@ -21,26 +21,16 @@ from synthetic import windows
 
 
 def longest_hold(work):
-    def politely():
-        be_polite()
+    marks, sleep = [time.thread_time()], time.sleep
+    be_polite()
+    with mock.patch("time.sleep", lambda seconds: marks.append(time.thread_time()) or sleep(seconds)):
         work()
-        done.set()
-        release.wait()
-
-    done, release = threading.Event(), threading.Event()
-    worker, longest = threading.Thread(target=politely), 0.0
-    began, own = time.process_time(), time.thread_time()
-    worker.start()
-    while not done.is_set():
-        time.sleep(1e-5)
-        now, own_now = time.process_time(), time.thread_time()
-        longest, began, own = max(longest, now - began - (own_now - own)), now, own_now
-    release.set()
-    return 1000 * longest
+    return 1000 * max(later - earlier for earlier, later in zip(marks, [*marks[1:], time.thread_time()]))
 
 
 def main():
-    sys.setswitchinterval(1)
+    if "--no-gc" in sys.argv:
+        gc.disable()
     feed = [
         (window, [trace[start : start + CHUNK_BYTES] for start in range(0, len(trace), CHUNK_BYTES)])
         for window, trace in itertools.islice(windows(200, 8, 4), 20)

@@ -56,7 +56,7 @@ class Images:
                 block.add(nn.Conv2D(channels, 3, strides=stage, padding=1), nn.BatchNorm(), nn.Activation("relu"))
                 block.add(_Depthwise(channels, 3, padding=1, groups=channels, use_bias=False), nn.Activation("relu"))
             net.add(block)
-        net.add(nn.GlobalAvgPool2D(prefix="head_pool_"), nn.Dense(_CLASSES, prefix="head_dense_"))
+        net.add(nn.MaxPool2D(4, prefix="head_pool_"), nn.Dense(_CLASSES, prefix="head_dense_"))
         self._learner = _Learner(net)
 
     def plant_fault(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import logging
 import os
 import sys
@@ -44,6 +45,7 @@ def _ratio(text: str) -> float:
 def run(arguments: argparse.Namespace) -> int:
     logger.setLevel(logging.ERROR)  # a spool's anomalies belong in the report, not the log
     _check(arguments)
+    gc.disable()  # a trace makes millions of short-lived objects, and no cycles
     files = [file for file in arguments.files if not is_symbol(file)] or arguments.files or ["-"]
     symbol = arguments.symbol or next((file for file in arguments.files if file not in files), None)
     nodes = load_symbol(symbol) if symbol else None

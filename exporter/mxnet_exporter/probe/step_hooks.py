@@ -38,8 +38,8 @@ class StepHooks:
     def install(self, mx: Any, patches: Patches) -> None:
         self._array = mx.nd.NDArray
         self._is_recording = mx.autograd.is_recording
-        for block in (mx.gluon.Block, mx.gluon.HybridBlock, mx.gluon.SymbolBlock):
-            if "__call__" in vars(block):
+        for block in _with_subclasses(mx.gluon.Block):
+            if "__call__" in vars(block):  # the use_np decorator copies it into a class
                 patches.wrap(block, "__call__", self._wrap_block)
         for method in ("step", "update"):
             patches.wrap(mx.gluon.Trainer, method, self._wrap_trainer)
@@ -233,6 +233,10 @@ class _TimedBatches:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_batches"), name)
+
+
+def _with_subclasses(kind: type) -> set[type]:
+    return {kind}.union(*map(_with_subclasses, kind.__subclasses__()))
 
 
 def _inspect(block: Any) -> _Network:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from typing import Any, Dict, Iterable, Iterator, List, Sequence, Union
 
 import msgspec
@@ -32,7 +33,6 @@ _RAW_NAME = re.compile(rb'("(?:name|cat)": ")(.*?)(",\s*\n)', re.DOTALL)
 _RAW_COUNTER = re.compile(rb'("args": \{ ")(.*)(": \d+ \})', re.DOTALL)
 _DEVICE = re.compile(r"[cg]pu(/\d+| pinned/?| shared/?)")
 _OPERATOR_CATEGORIES = frozenset(("operator", "Custom Operator", "category"))
-_NOT_THE_USERS = _OPERATOR_CATEGORIES | {API_SECTION, *MEMORY_SECTIONS}
 
 
 class _Event(msgspec.Struct, gc=False):
@@ -103,40 +103,53 @@ class TraceReader:
                 yield event
 
     def _convert(self, events: list[_Event]) -> TraceBatch:
+        """The hot loop of every trace. It takes what MXNet writes most, and leaves the rest to `_unusual`."""
         batch = TraceBatch()
         self.events += len(events)
-        devices, names, add_call = self.devices, self._names, batch.calls.append
-        if len(names) > _MOST_OPEN:
-            names.clear()
-        memory: dict[str, list[tuple[int, int]]] = {}
+        if len(self._names) > _MOST_OPEN:
+            self._names.clear()
+        device_of, one_copy, add_call = self.devices.get, self._names.setdefault, batch.calls.append
+        memory: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
         begin: _Event | None = None
         for event in events:
-            phase = event.ph
-            if phase == "B":
-                if begin is not None:
-                    self._unusual(begin, batch)
-                begin = event
-            elif phase == "E" and begin is not None:
-                start, end, name = begin.ts, event.ts, begin.name
-                if (
-                    name == event.name
-                    and event.cat == "operator"
-                    and begin.pid == event.pid
-                    and begin.tid == event.tid
-                    and type(start) is int is type(end)
-                    and 0 <= start <= end < _LATEST_TIME
-                ):
-                    device = devices.get(event.pid, UNKNOWN_DEVICE)
-                    add_call(Call(start, end - start, names.setdefault(name, name), device, hash(event.tid)))
+            category = event.cat
+            if category == "operator":
+                phase = event.ph
+                if phase == "b" or phase == "e":  # each call again, under another pid
+                    continue
+                if begin is None:
+                    if phase == "B":
+                        begin = event
+                        continue
                 else:
+                    start, end, name, thread = begin.ts, event.ts, begin.name, begin.tid
+                    if (
+                        phase == "E"
+                        and name == event.name
+                        and thread == event.tid
+                        and type(start) is int is type(end)
+                        and 0 <= start <= end < _LATEST_TIME
+                    ):
+                        add_call(
+                            Call(
+                                start,
+                                end - start,
+                                one_copy(name, name),
+                                device_of(event.pid, UNKNOWN_DEVICE),
+                                hash(thread),
+                            )
+                        )
+                        begin = None
+                        continue
                     self._unusual(begin, batch)
-                    self._unusual(event, batch)
-                begin = None
-            elif event.cat == "Device Storage":
-                used = event.args.get(event.name) if event.args else None
-                if type(used) is int and 0 <= used < _LATEST_TIME and 0 <= event.ts < _LATEST_TIME:
-                    memory.setdefault(event.name, []).append((int(event.ts), used))
-            elif event.cat not in _NOT_THE_USERS or phase in "EX":
+                    begin = None
+            elif category == "Device Storage":
+                name, time = event.name, event.ts
+                used = event.args.get(name) if event.args else None
+                if type(used) is int is type(time) and 0 <= used | time < _LATEST_TIME:
+                    memory[name].append((time, used))
+                continue
+            if category != API_SECTION:
                 self._unusual(event, batch)
         if begin is not None:
             self._unusual(begin, batch)
@@ -151,7 +164,8 @@ class TraceReader:
             if event.name == "process_name" and isinstance(name, str) and _DEVICE.fullmatch(name):
                 self.devices[event.pid] = device_name(name)
             return
-        if not 0 <= event.ts < _LATEST_TIME or event.cat == API_SECTION:
+        repeated = phase in ("b", "e") and event.cat in _OPERATOR_CATEGORIES
+        if repeated or not 0 <= event.ts < _LATEST_TIME or event.cat in MEMORY_SECTIONS:
             return
         time, key = int(event.ts), (event.pid, event.tid, event.name)
         if phase in ("B", "b", "("):

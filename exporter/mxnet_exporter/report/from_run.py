@@ -63,7 +63,7 @@ def profile_of_run(run: Run, source: str | None = None) -> Profile:
 
 def _operators(run: Run) -> Iterator[Operator]:
     """Totals are exact but know no device, so they are split by device only if every call was traced."""
-    for name, tally in paced(run.totals.operators.items(), 4):
+    for name, tally in paced(run.totals.operators.items(), 1):
         by_device = run.totals.latencies.get(name, {})
         if len(by_device) > 1 and sum(histogram.count for histogram in by_device.values()) == tally.calls:
             for device, one in by_device.items():

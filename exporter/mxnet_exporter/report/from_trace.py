@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections import defaultdict
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import IO, Iterable, Sequence, Tuple
 
 from ..read.records import Call, TraceBatch
@@ -23,6 +23,8 @@ from .graph_view import view_of
 from .model import Device, Memory, Profile, UserCounter, UserRange, operator_row
 from .time_order import TimeOrder
 
+_duration = attrgetter("duration")
+_HARMLESS_MICROSECONDS = 400
 _MOST_NAMES = 10_000
 _MOST_GRAPH_STEPS = 500
 _SCRATCH_IN_MEMORY_BYTES = 16_000_000
@@ -63,6 +65,7 @@ class _Summary:
         self._span: list[int] = []
         self._steps = InferredSteps()
         self._detector = Detector(hold=float("inf"), lasting_seconds=0.0)
+        self._usual_work = 0
         self._events: dict[str, Event] = {}
         self._graph = TimedGraph(nodes) if nodes else None
 
@@ -106,8 +109,12 @@ class _Summary:
             self._judge(step)
 
     def _judge(self, step: EngineStep) -> None:
-        self._detector.note(step.step)
-        self._detector.judge_step(step, (step.end - self._span[0]) / 1e6)
+        work = sum(map(_duration, step.calls))
+        # Short steps come by the ten thousand, and one that took no longer than usual can hide no fault.
+        if work > self._usual_work + _HARMLESS_MICROSECONDS or not step.step.number % 8 or self._detector.is_watching():
+            self._detector.note(step.step)
+            self._detector.judge_step(step, (step.end - self._span[0]) / 1e6)
+        self._usual_work = min(work, self._usual_work + 10) if step.step.number > 20 else 0
         while self._detector.events:
             event = self._detector.events.pop(0)
             earlier = self._events.get(event.excess.operator)

@@ -85,6 +85,10 @@ class Detector(Struct):
             step, self.trigger / 2
         )
 
+    def is_watching(self) -> bool:
+        """Whether even a normal step would tell it something."""
+        return bool(self._streaks or self._episodes) or self.judged_steps < 20
+
     def wants_trace(self) -> bool:
         growing = any(
             len(streak.marks) >= 2 and all(streak.marks[-2:]) and family not in self._lasting

@@ -7,7 +7,7 @@ from typing import Dict, Iterable, NamedTuple, Optional, Sequence
 
 from msgspec import Struct
 
-from ..pacing import paced
+from ..pacing import breathe, paced
 from ..window import Step
 from .baselines import Baseline, PhaseBaselines, ShapeBaselines, baseline_for
 from .engine_steps import EngineStep
@@ -71,6 +71,7 @@ def compare_step(
             pair[1] += baseline.total
         elif shape.traced_steps > 1 and family_of(name) not in suspects:  # a new shape tunes its kernels
             baseline.learn(kept)
+    breathe()
     machine = max(median_low([now / usual for now, usual in sums.values()]), 1.0) if len(sums) >= 3 else 1.0
     found: dict[str, list[Excess]] = {family: [] for family in sums}
     for name, device, baseline, kept, calls in paced(known, 16):

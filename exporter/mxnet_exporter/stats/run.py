@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
+from operator import itemgetter
 from typing import Iterable
 
 from msgspec import structs
@@ -112,13 +113,13 @@ class Run:
             memory.clear()
             return
         for device in {*memory, *rows}:
-            samples = trace.memory.get(device)
+            samples = trace.memory.get(device, [])
             state = memory.setdefault(device, LiveMemory())
             state.advance(window.elapsed, rows.get(device), samples[-1][1] if samples else None)
             curve = self.curves.setdefault(device, MemoryCurve())
-            if samples:
-                curve.add(samples)
-            elif device in rows:
+            for start in paced(range(0, len(samples), 2000), 1):
+                curve.add(samples[start : start + 2000])
+            if not samples and device in rows:
                 curve.last = None
 
     def _fold_busy(self, window: Window, calls: list[Call]) -> None:
@@ -151,7 +152,9 @@ class Run:
                         "rank %s: the slowdown outlasted baseline_hold and is the new normal", self.info.rank
                     )
                 self._take_events(window)
+        breathe()
         self.timeline.trim()
+        breathe()
 
     def _take_events(self, window: Window) -> None:
         events, self.detector.events = self.detector.events, []
@@ -208,8 +211,9 @@ def _merged(batches: Iterable[TraceBatch]) -> TraceBatch:
         merged.counters += batch.counters
         for device, samples in batch.memory.items():
             merged.memory.setdefault(device, []).extend(samples)
+    breathe()
     merged.calls.sort(key=by_start)
     for samples in merged.memory.values():
         breathe()
-        samples.sort(key=lambda sample: sample[0])
+        samples.sort(key=itemgetter(0))
     return merged

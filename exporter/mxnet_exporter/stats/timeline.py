@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import NamedTuple, Sequence
 
+from ..pacing import paced
 from ..read.records import Call, CounterValue, Range
 from ..window import Node
 from .engine_steps import EngineStep
@@ -29,12 +30,12 @@ class Stretch(NamedTuple):
         return len(self.calls) + sum(map(len, self.memory.values())) + len(self.ranges) + len(self.counters)
 
     def between(self, start: int, end: int) -> Stretch:
-        calls = [call for call in self.calls if start <= call.start <= end]
+        calls = [call for call in paced(self.calls, 2048) if start <= call.start <= end]
         return Stretch(
             calls,
             [step for step in self.steps if step.calls and start <= step.calls[0].start and step.end <= end],
             {
-                device: [s for s in samples if start <= s[0] <= end][-2 * len(calls) - 100 :]
+                device: [s for s in paced(samples, 2048) if start <= s[0] <= end][-2 * len(calls) - 100 :]
                 for device, samples in self.memory.items()
             },
             [item for item in self.ranges if start <= item.start <= end][-1000:],
@@ -66,8 +67,8 @@ class Timeline:
 
     def keep(self, number: int, time: int) -> bool:
         """Keeps the calls around `time`, if they are still here."""
-        calls: Sequence[Call] = [call for stretch in self.recent for call in stretch.calls]
-        before = sum(call.start <= time for call in calls)
+        calls: Sequence[Call] = [call for stretch in self.recent for call in paced(stretch.calls, 2048)]
+        before = sum(call.start <= time for call in paced(calls, 2048))
         if not before:
             return False
         around = calls[max(before - 3 * _MOST_KEPT_CALLS // 4, 0) : before + _MOST_KEPT_CALLS // 4]

@@ -68,9 +68,13 @@ function layOut(graph, boxes) {
     box.critical = box.nodes.some((node) => node.critical);
     for (const [from, critical] of sources) edges.push({ from, to: box, critical });
   }
+  for (const box of boxes.filter((box) => box.row === 0).slice(1)) {  // such as a weight being prepared
+    const users = edges.filter((edge) => edge.from === box).map((edge) => edge.to.row);
+    if (users.length) box.row = Math.min(...users) - 1;
+  }
   const rows = [];
   for (const box of boxes) (rows[box.row] ??= []).push(box);
-  for (const row of rows) {
+  for (const row of rows.filter(Boolean)) {
     row.sort((a, b) => b.critical - a.critical).forEach((box, column) => {
       box.x = BOX.margin + column * (BOX.width + BOX.across);
       box.y = 2 + box.row * (BOX.height + BOX.down);
