@@ -6,8 +6,8 @@ all alike; between its turns an arm is stopped by a signal. A turn holds one of 
 fifth turn a scrape, as a second of a real job does. Each round gives one ratio to "off", and the interval
 is over the rounds. "off again" shows the noise. CPU time is that of the whole process, on both cores.
 
-The exporter's clock is held still while it is stopped, or it would earn trace budget meanwhile. It is
-measured in its steady state: the reserve that it spends once, on learning its baselines, has been spent.
+The exporter's clock is held still while it is stopped, or it would earn trace budget meanwhile. The
+warm-up leaves out what it spends once: learning its baselines, and the first mapping of layers.
 """
 
 import argparse
@@ -29,7 +29,7 @@ from paired import interval, shown
 ARMS = ("off", "off again", "floor", "tutorial", "exporter", "light", "full", "spool")
 WORKLOADS = ("tiny_mlp", "lenet", "resnet18", "lstm")
 TURN_SECONDS = 1.0
-WARM_UP_TURNS = 4
+WARM_UP_TURNS = 3
 
 
 class TurnClock:
@@ -103,16 +103,14 @@ def serve_turns(workload, arm):
     import workloads
 
     step = workloads.make(workload)
-    for _ in range(25):
+    for _ in range(45):
         step()
-    for turn in range(10**6):
+    while True:
         clock.pause()
         print(json.dumps(exporter and exporter.url), flush=True)
         if not sys.stdin.readline():
             os._exit(0)
         clock.resume()
-        if exporter and turn == WARM_UP_TURNS:
-            exporter._session.probe._schedule._reserve *= 0.5
         steps, began = 0, time.perf_counter()
         while time.perf_counter() - began < TURN_SECONDS:
             step()

@@ -7,6 +7,9 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
+
+import psutil
 
 
 def write_trace(size):
@@ -37,32 +40,34 @@ def load_and_loop():
 
 
 def timed(*arguments):
-    began = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return json.loads(output), time.perf_counter() - began, usage.ru_maxrss / 1000
+    """The output, seconds, CPU seconds, and the peak of resident memory summed over its processes."""
+    began, before, memory = time.perf_counter(), sum(os.times()[2:4]), 0
+    with tempfile.TemporaryFile() as output:
+        process = psutil.Popen([sys.executable, *arguments], stdout=output)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                memory = max(memory, sum(each.memory_info().rss for each in (process, *process.children())))
+            time.sleep(0.05)
+        seconds = time.perf_counter() - began
+        output.seek(0)
+        return json.load(output), seconds, sum(os.times()[2:4]) - before, memory / 1e6
 
 
 def compare(gigabytes):
     script = os.path.abspath(__file__)
-    print("| GB | report, s | its memory, MB | json.load, s | its memory, MB | speed-up |\n" + "|---" * 6 + "|")
+    print("| GB | report: s, CPU s, MB | json.load: s, CPU s, MB | speed-up |\n" + "|---" * 4 + "|")
     for share in (0.25, 1):
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
             subprocess.run([sys.executable, script, "--write", str(1e9 * gigabytes * share)], check=True, timeout=1800)
-            for _ in range(2):
-                report, ours, our_memory = timed("-m", "mxnet_exporter", "report", "trace.json", "--format", "json")
-                truth, theirs, their_memory = timed(script, "--loop")
+            for _ in range(3):
+                report, *ours = timed("-m", "mxnet_exporter", "report", "trace.json", "--format", "json")
+                truth, *theirs = timed(script, "--loop")
                 rows = report["profiles"][0]["operators"]
                 assert truth == {row["name"]: [row["calls"], round(1e6 * row["total_seconds"])] for row in rows}
                 size = os.path.getsize("trace.json") / 1e9
-                print(
-                    f"| {size:.2f} | {ours:.1f} | {our_memory:.0f} | "
-                    f"{theirs:.1f} | {their_memory:.0f} | {theirs / ours:.1f}x |",
-                    flush=True,
-                )
+                cells = " | ".join("{:.1f}, {:.1f}, {:.0f}".format(*figures) for figures in (ours, theirs))
+                print(f"| {size:.2f} | {cells} | {theirs[0] / ours[0]:.1f}x |", flush=True)
 
 
 if __name__ == "__main__":

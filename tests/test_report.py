@@ -154,6 +154,16 @@ def test_names_cannot_steer_the_terminal():
     assert "?[2Jdot" in run(COMMAND, "report", "trace").stdout
 
 
+def test_a_large_trace_reads_the_same_on_several_cores():
+    calls = (
+        profiles.call(f"op{n % 7}", 10 * n, n % 9, n % 2) + profiles.memory(10 * n, n % 1000) for n in range(45_000)
+    )
+    Path("trace").write_text(text := profiles.trace(*calls))
+    [from_file], [from_pipe] = reported("trace"), reported(input=text)
+    assert len(text) > 32e6 and {**from_pipe, "source": "trace"} == from_file
+    assert sum(row["calls"] for row in from_file["operators"]) == 45_000 and not from_file["warnings"]
+
+
 def test_a_progress_bar_on_a_terminal_only():
     Path("trace").write_text(profiles.header() + profiles.call("dot", 0, 5) * 200_000)
     ours, theirs = pty.openpty()

@@ -23,7 +23,7 @@ from ..read.pasted import find_tables
 from ..read.records import UNDECODABLE
 from ..read.symbol import nodes_of, read_symbol
 from ..read.text import decode, wide_encoding
-from ..read.trace import CHUNK_BYTES
+from ..read.trace import CHUNK_BYTES, TraceReader
 from ..report.findings import complete
 from ..report.from_run import profile_of_run
 from ..report.from_table import profile_of_table
@@ -33,10 +33,12 @@ from ..report.model import REPORT_VERSION, Profile, Report
 from ..spool.directory import RUN_PREFIX, subdirectories
 from ..spool.reader import NewerFormatError, SpooledRun
 from ..window import Node
+from . import parallel
 from .progress import Progress
 
 _LARGEST_TEXT_BYTES = 256_000_000
 _TRACE_EVENT = re.compile(rb'"ph"\s*:\s*"|"traceEvents"\s*:')
+_MXNET_HEADER = re.compile(rb'\{\s+"traceEvents": \[\s+\{\s*"ph": "M",\s+"args"')
 _SYMBOL = re.compile(rb'\s*\{\s*"nodes"\s*:')
 _EXPECTED = (
     "Expected the table of mx.profiler.dumps(), the trace of mx.profiler.dump(), a spool directory, "
@@ -73,7 +75,12 @@ def load_profiles(location: str, nodes: Sequence[Node] | None = None) -> list[Pr
             return _from_spool(location, source)
         with ExitStack() as stack:
             file = sys.stdin.buffer if location == "-" else stack.enter_context(open(location, "rb"))
-            progress = stack.enter_context(Progress(source, os.fstat(file.fileno()).st_size))
+            size = os.fstat(file.fileno()).st_size
+            progress = stack.enter_context(Progress(source, size))
+            if parallel.is_worth_it(size) and _MXNET_HEADER.match(os.pread(file.fileno(), 200, 0)):
+                reader = TraceReader()
+                batches = parallel.read_in_parallel(file.fileno(), reader, progress.advance)
+                return list(filter(None, [profile_of_trace(source, reader, batches, nodes)]))
             return _from_stream(source, progress.track(_chunks(file)), nodes)
     except OSError as error:
         raise InputError(f"{source}: cannot be read ({error.strerror or error}). Check the path.") from None
@@ -100,7 +107,8 @@ def _from_stream(source: str, chunks: Iterable[bytes], nodes: Sequence[Node] | N
     if encoding:
         head, chunks = _peek(text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
     if _TRACE_EVENT.search(head) and b"Total Count" not in head and b'<script id="report"' not in head:
-        profiles = list(filter(None, [profile_of_trace(source, chunks, nodes)]))
+        reader = TraceReader()
+        profiles = list(filter(None, [profile_of_trace(source, reader, reader.read(chunks), nodes)]))
     else:
         profiles = _from_text(source, _text(source, chunks))
     if not profiles:

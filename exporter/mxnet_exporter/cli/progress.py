@@ -15,17 +15,21 @@ class Progress:
     def __init__(self, label: str, total: int) -> None:
         self._label, self._total = label[-30:], total
         self._shown = False
+        self._done = 0
+        self._due = time.monotonic() + 0.2 if sys.stderr.isatty() else float("inf")
 
     def track(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        done, due = 0, time.monotonic() + 0.2 if sys.stderr.isatty() else float("inf")
         for chunk in chunks:
-            done += len(chunk)
-            if time.monotonic() > due:
-                due, self._shown = time.monotonic() + 0.1, True
-                share = min(done / self._total, 1) if self._total else None
-                bar = "" if share is None else f"[{'#' * round(share * _WIDTH):<{_WIDTH}}] {share:4.0%} "
-                print(f"\r{self._label} {bar}{size(done)}\x1b[K", end="", file=sys.stderr, flush=True)
+            self.advance(len(chunk))
             yield chunk
+
+    def advance(self, count: int) -> None:
+        self._done += count
+        if time.monotonic() > self._due:
+            self._due, self._shown = time.monotonic() + 0.1, True
+            share = min(self._done / self._total, 1) if self._total else None
+            bar = "" if share is None else f"[{'#' * round(share * _WIDTH):<{_WIDTH}}] {share:4.0%} "
+            print(f"\r{self._label} {bar}{size(self._done)}\x1b[K", end="", file=sys.stderr, flush=True)
 
     def __enter__(self) -> Progress:
         return self

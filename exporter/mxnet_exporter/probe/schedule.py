@@ -88,8 +88,8 @@ class Schedule:
 
     def _plan_light(self, may_trace: bool) -> Plan:
         if self._burst_left < 0.01 and self._rest_left <= 0:
-            self._burst_left = min(max(self._burst_seconds(), 0.2), 5.0)
-            self._rest_left = self._burst_left + min(_LIGHT_REST * self._burst_left, 60.0)
+            self._burst_left = min(self._burst_seconds(), 5.0)
+            self._rest_left = self._burst_left + min(max(_LIGHT_REST * self._burst_left, 15.0), 60.0)
         if self._burst_left < 0.01:
             return Plan(self._interval, False, record=False)
         self._from_reserve = True

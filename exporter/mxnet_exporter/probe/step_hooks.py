@@ -31,7 +31,8 @@ class StepHooks:
         self._steps = steps
         self._source = steps.source
         self._inside = _Inside()
-        self._networks: weakref.WeakKeyDictionary[Any, _Network] = weakref.WeakKeyDictionary()
+        self._networks: dict[int, _Network] = {}  # by the id of a living block
+        self._told_batch_size = False
         self._trained: list[weakref.ref[Any]] = []  # the parameters of the first network called in this step
         self._leading: int | None = None
 
@@ -76,12 +77,14 @@ class StepHooks:
         self._trained, self._leading = [], None
 
     def _wrap_block(self, original: Function) -> Function:
-        inside = self._inside
+        inside, networks = self._inside, self._networks
 
         def call(block: Any, *inputs: Any, **named: Any) -> Any:
             if inside.block:
                 return original(block, *inputs, **named)
-            own_step = self._guarded(self._before_block, block, inputs)
+            network = networks.get(id(block))
+            known_loss = network is not None and not network.parameters
+            own_step = not known_loss and self._guarded(self._before_block, block, inputs)
             inside.block = True
             try:
                 mapper = self._steps.mapper
@@ -98,15 +101,18 @@ class StepHooks:
         return call
 
     def _before_block(self, now: float, block: Any, inputs: Sequence[Any]) -> bool:
-        network = self._networks.get(block)
+        network = self._networks.get(id(block))
         if network is None:
-            network = self._networks[block] = _inspect(block)
+            network = self._networks[id(block)] = _inspect(block)
+            weakref.finalize(block, self._networks.pop, id(block), None).atexit = False
         if not network.parameters or self._inside.loader:
             return False
+        training = self._is_recording()
+        if training and self._told_batch_size and not self._steps.recording():  # nobody needs the shapes
+            return self._steps.network_called((), training, now)
         shapes = tuple([array.shape for array in self._arrays_in(inputs)])
         if not shapes:  # symbols: the graph is being traced
             return False
-        training = self._is_recording()
         own_step = self._steps.network_called(shapes, training, now)
         leading = shapes[0][0] if network.batch_first and shapes[0] else None
         if own_step or not self._trained:
@@ -142,8 +148,10 @@ class StepHooks:
         if self._steps.explicit:
             return
         # Loops that average their loss pass 1, and some pass a float or an array.
-        samples = batch_size if type(batch_size) is int and batch_size > 1 else self._leading
-        self._trained = self._trained or _weakly(trainer._params)
+        self._told_batch_size = type(batch_size) is int and batch_size > 1
+        samples = batch_size if self._told_batch_size else self._leading
+        if not self._trained and self._steps.recording():
+            self._trained = _weakly(trainer._params)
         self._steps.updated(samples, self._trained_arrays, trainer)
         self._trained, self._leading = [], None
 

@@ -45,7 +45,7 @@ class Steps:
         self._saw_network = False
         self._inferences = [0, 0, 0]  # in this training step and the two before
 
-    def _recording(self) -> bool:
+    def recording(self) -> bool:
         """Whether the profiler records for us. Our marks have no place in the script's own profile."""
         return self.profiler is not None and self.profiler.recording
 
@@ -79,7 +79,7 @@ class Steps:
             self._inputs = [shapes]
         elif shapes not in self._inputs and len(self._inputs) < 4:
             self._inputs.append(shapes)
-        if self.mapper and self.mapper.armed and self._recording() and threading.get_ident() == self.thread:
+        if self.mapper and self.mapper.armed and self.recording() and threading.get_ident() == self.thread:
             self.mapper.consider(self._phase or (VALIDATION if own_step else TRAIN), _describe((shapes,))[0])
         return own_step
 
@@ -110,7 +110,7 @@ class Steps:
             self.thread = threading.get_ident()
         self._began, self._inputs, self._data_wait = now, [], None
         due = self.mark_every_step or serialized or now - self._marked_at > _SECONDS_BETWEEN_MARKS
-        if due and self.marks and self._recording():
+        if due and self.marks and self.recording():
             self._marked_at = now
             self.marks.push(f"{STEP_MARK}{self.number}", written())
             self.cpu_wait.sample(apart=10_000)

@@ -43,6 +43,13 @@ class TraceBatch(Struct):
     ranges: List[Range] = []
     counters: List[CounterValue] = []
 
+    def extend(self, other: TraceBatch) -> None:
+        self.calls += other.calls
+        self.ranges += other.ranges
+        self.counters += other.counters
+        for device, samples in other.memory.items():
+            self.memory.setdefault(device, []).extend(samples)
+
 
 class Row(Struct, gc=False):
     section: str

@@ -72,6 +72,15 @@ class TraceReader:
                 buffer = buffer[-_LONGEST_EVENT:]
         yield self._convert(self._decode(buffer))
 
+    def join(self, encoded: bytes) -> TraceBatch:
+        """Takes in what `read_part` made of the next stretch of the trace."""
+        part = msgspec.msgpack.decode(encoded, type=_Part)
+        self.events += part.events
+        self.damaged += part.damaged
+        for event in part.unusual:
+            self._unusual(_decode_one(event), part.batch)
+        return part.batch
+
     def _decode(self, block: bytes) -> list[_Event]:
         try:
             events = _decode_many(b"[" + block + b"]")
@@ -192,6 +201,38 @@ class TraceReader:
             batch.calls.append(Call(start, duration, event.name, device, hash(event.tid)))
         else:
             batch.ranges.append(Range(start, duration, _domain(event.cat), event.name))
+
+
+class _Part(msgspec.Struct):
+    batch: TraceBatch
+    unusual: List[bytes]
+    events: int
+    damaged: int
+
+
+class _PartReader(TraceReader):
+    """Leaves the events that may depend on another part to the reader that joins them."""
+
+    def __init__(self, devices: dict[int | str, str]) -> None:
+        super().__init__()
+        self.devices = devices
+        self.unusual: list[bytes] = []
+
+    def _unusual(self, event: _Event, batch: TraceBatch) -> None:
+        self.unusual.append(msgspec.json.encode(event))
+
+
+def read_part(chunks: Iterable[bytes], devices: dict[int | str, str]) -> bytes:
+    reader, whole = _PartReader(devices), TraceBatch()
+    for batch in reader.read(chunks):
+        whole.extend(batch)
+    return msgspec.msgpack.encode(_Part(whole, reader.unusual, reader.events, reader.damaged))
+
+
+def first_boundary(data: bytes) -> int | None:
+    """Where the first whole event begins."""
+    match = _BETWEEN_EVENTS.search(data)
+    return match.end() if match else None
 
 
 def _domain(category: str) -> str:

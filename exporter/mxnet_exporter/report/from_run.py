@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from ..pacing import paced
+from ..pacing import breathe, paced
 from ..read.records import Copy
 from ..stats.histogram import Histogram
 from ..stats.run import Run
@@ -53,7 +53,9 @@ def profile_of_run(run: Run, source: str | None = None) -> Profile:
             list(run.history.points),
             standing,
         )
+    breathe()
     complete(profile, standing)
+    breathe()
     sizes = dict(latest.copy_bytes)
     for copy in profile.copies:
         copy.bytes = sizes.pop(copy.direction, None)

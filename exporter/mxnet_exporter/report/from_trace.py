@@ -30,12 +30,13 @@ _MOST_GRAPH_STEPS = 500
 _SCRATCH_IN_MEMORY_BYTES = 16_000_000
 
 
-def profile_of_trace(source: str, chunks: Iterable[bytes], nodes: Sequence[Node] | None) -> Profile | None:
+def profile_of_trace(
+    source: str, reader: TraceReader, batches: Iterable[TraceBatch], nodes: Sequence[Node] | None
+) -> Profile | None:
     """None if there is no trace event in it."""
-    reader = TraceReader()
     with tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY_BYTES) as scratch:
         summary = _Summary(scratch, nodes)
-        for batch in reader.read(chunks):
+        for batch in batches:
             summary.gather(batch)
         if not reader.events:
             return None

@@ -105,7 +105,8 @@ class Run:
             self.history.add(window, totals, {row.device: row.highest for row in table.memory})
             if lost or window.clock_jump or not window.recorded_seconds:
                 self._judging.forget_calls()
-            self._explain(window, [] if window.clock_jump else rows, marks, trace)
+            if window.recorded_seconds:
+                self._explain(window, [] if window.clock_jump else rows, marks, trace)
 
     def _fold_memory(self, window: Window, rows: dict[str, MemoryRow], trace: TraceBatch) -> None:
         memory = self.totals.memory
@@ -206,11 +207,7 @@ def _merged(batches: Iterable[TraceBatch]) -> TraceBatch:
     merged = TraceBatch()
     for batch in batches:
         breathe()
-        merged.calls += batch.calls
-        merged.ranges += batch.ranges
-        merged.counters += batch.counters
-        for device, samples in batch.memory.items():
-            merged.memory.setdefault(device, []).extend(samples)
+        merged.extend(batch)
     breathe()
     merged.calls.sort(key=by_start)
     for samples in merged.memory.values():
