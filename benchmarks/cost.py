@@ -7,10 +7,12 @@ fifth turn a scrape, as a second of a real job does. Each round gives one ratio 
 is over the rounds. "off again" shows the noise. CPU time is that of the whole process, on both cores.
 
 The exporter's clock is held still while it is stopped, or it would earn trace budget meanwhile. The
-warm-up leaves out what it spends once: learning its baselines, and the first mapping of layers.
+warm-up leaves out what it spends once: learning its baselines, the first mapping of layers, and the
+reserve that it starts with.
 """
 
 import argparse
+import itertools
 import json
 import os
 import random
@@ -37,6 +39,7 @@ class TurnClock:
 
     def __init__(self):
         self.lost, self.stopped_at, self.running = 0.0, None, threading.Event()
+        self.drained = 0.0
         self.thread_time, self.sleep = time.thread_time, time.sleep
 
     def monotonic(self):
@@ -77,6 +80,7 @@ def start_arm(arm, clock):
             while True:
                 clock.wait(1)
                 profiler.drain(None)
+                clock.drained = time.thread_time()
 
         threading.Thread(target=drain, daemon=True).start()
     elif not arm.startswith("off"):
@@ -96,6 +100,15 @@ def start_arm(arm, clock):
     return None
 
 
+def own_seconds(exporter, clock):
+    """By the exporter's own clocks: its drain, parsing, serving and step hooks."""
+    if not exporter:
+        return clock.drained
+    session = exporter._session
+    sources = (session.probe.sources, session.probe.attachment.sources, session.service.sources)
+    return sum(source.cpu_seconds for group in sources for source in group.values())
+
+
 def serve_turns(workload, arm):
     clock = TurnClock()
     clock.resume()
@@ -105,17 +118,22 @@ def serve_turns(workload, arm):
     step = workloads.make(workload)
     for _ in range(45):
         step()
-    while True:
+    for turn in itertools.count():
         clock.pause()
         print(json.dumps(exporter and exporter.url), flush=True)
         if not sys.stdin.readline():
             os._exit(0)
         clock.resume()
+        if exporter and turn == WARM_UP_TURNS:
+            exporter._session.probe._schedule._reserve = 0.0
         steps, began = 0, time.perf_counter()
         while time.perf_counter() - began < TURN_SECONDS:
             step()
             steps += 1
-        print(json.dumps([steps, time.perf_counter() - began, time.process_time()]), flush=True)
+        print(
+            json.dumps([steps, time.perf_counter() - began, time.process_time(), own_seconds(exporter, clock)]),
+            flush=True,
+        )
 
 
 def calls_per_step(workload):
@@ -170,10 +188,12 @@ class Arm:
         self.await_rest()
 
     def figures(self):
-        """Steps a second in each turn, and CPU seconds per step."""
+        """Steps a second, CPU seconds per step, and the share of a core that our own code took."""
         turns = self.turns[WARM_UP_TURNS:]
         cpu = (turns[-1][2] - self.turns[WARM_UP_TURNS - 1][2]) / sum(turn[0] for turn in turns)
-        return sum(turn[0] for turn in turns) / sum(turn[1] for turn in turns), cpu
+        seconds = sum(turn[1] for turn in turns)
+        own = (turns[-1][3] - self.turns[WARM_UP_TURNS - 1][3]) / seconds
+        return sum(turn[0] for turn in turns) / seconds, cpu, own
 
 
 def one_round(workload, names, seconds):
@@ -192,12 +212,13 @@ def measure(workload, names, rounds, seconds):
     results = [one_round(workload, names, seconds) for _ in range(rounds)]
     rate = calls * statistics.median(result["off"][0] for result in results)
     print(f"\n{workload}: {calls} calls a step, {rate:.0f} a second; {rounds} rounds of {seconds} s")
-    print("| arm | throughput lost, % | added CPU, µs a call |\n|---|---|---|")
+    print("| arm | throughput lost, % | added CPU, µs a call | our own code, % of a core |\n|---|---|---|---|")
     added = {}
     for name in names[1:]:
         lost = [100 * (1 - result[name][0] / result["off"][0]) for result in results]
         added[name] = [1e6 * (result[name][1] - result["off"][1]) / calls for result in results]
-        print(f"| {name} | {shown(lost)} | {shown(added[name])} |", flush=True)
+        own = statistics.median(100 * result[name][2] for result in results)
+        print(f"| {name} | {shown(lost)} | {shown(added[name])} | {f'{own:.1f}' if own else ''} |", flush=True)
     if {"floor", "exporter"} <= set(names):
         over = [100 * (result["floor"][0] - result["exporter"][0]) / result["off"][0] for result in results]
         print(f"exporter over the floor: {shown(over)} points")

@@ -11,9 +11,10 @@ from mxnet_exporter.probe.schedule import Schedule
 from mxnet_exporter.read.records import Call, Row
 from mxnet_exporter.read.trace import TraceReader
 from mxnet_exporter.spool.reader import file_chunks
-from mxnet_exporter.stats.detector import LARGER_INPUT, Detector
+from mxnet_exporter.stats.detector import Detector
 from mxnet_exporter.stats.engine_steps import by_start, is_judged, step_number
 from mxnet_exporter.stats.judging import Judging
+from mxnet_exporter.stats.verdicts import LARGER_INPUT
 from mxnet_exporter.window import STEP_MARK, TRAIN, Step, Window
 
 FAULT_RATIO = 10
@@ -117,7 +118,7 @@ class Recording:
 
 def replay(recording, fault, sampled):
     steps = recording.with_fault(fault)
-    detector = Detector()
+    detector = Detector.create()
     judging, schedule = Judging(detector), Schedule("auto" if sampled else "full", 0.01, 1.0)
     origin = now = steps[0].end
     onset = next((played.end for played in steps if played.faulty), origin)

@@ -24,6 +24,7 @@ class Job:
 
     def __init__(self, **settings):
         self.info, self.rng = RunInfo("id", "0", 0.0, **settings), random.Random(0)
+        self.network = 0
         self.run, self.number, self.time, self.sequence = None, 0, 0, 0
 
     def train(self, seconds, slow=lambda step, name, index: 1, length=lambda step: 20, traced=True, cpu_wait=0.0):
@@ -38,7 +39,9 @@ class Job:
                     self.time += calls[-1].duration
                 calls.append(Call(self.time, 1, f"{STEP_MARK}{self.number}", "cpu/0"))
                 self.time += 10
-                steps.append(Step(self.number, "train", 0, 0.02, 16, None, f"16×{tokens}", 16 * tokens))
+                steps.append(
+                    Step(self.number, "train", 0, 0.02, 16, None, f"16×{tokens}", 16 * tokens, network=self.network)
+                )
             window = Window(1, self.info, self.sequence, 0.0, self.sequence, 1.0, "running", recorded_seconds=1.0)
             window.table = table([(call.name, 1, call.duration / 1000) for call in calls])
             window.traced, window.steps, window.cpu_wait = traced, steps, cpu_wait
@@ -112,6 +115,11 @@ def test_a_new_baseline(how):
     assert job.train(60, rnn(10)) == []
     assert job.metrics()("exporter_baseline_resets_total") == 1
     assert job.train(20, rnn(100)) == [("RNN", "lasting")]
+
+
+def test_the_next_model_of_a_sweep_has_its_own_baselines(job):
+    job.network = 1
+    assert job.train(30, rnn(10)) == []
 
 
 def test_one_step_in_ten(job):

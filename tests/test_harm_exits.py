@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.processes import COMMAND, run, running, script
+from support.profiles import reported
 
 UNDER_EXPORTER = (COMMAND, "run", "--port", "0")
 SHOW = """
@@ -93,7 +94,13 @@ def test_no_signal_handler_is_installed():
 
 @pytest.mark.parametrize(
     ("ending", "state"),
-    [("pass", "finished"), ("sys.exit(0)", "finished"), ("1 / 0", "failed"), ("sys.exit(2)", "failed")],
+    [
+        ("pass", "finished"),
+        ("sys.exit(0)", "finished"),
+        ("1 / 0", "failed"),
+        ("sys.exit(2)", "failed"),
+        ("exit(1)", "failed"),
+    ],
 )
 def test_the_report_at_exit_has_the_final_state(ending, state):
     start = "import sys, mxnet_exporter; mxnet_exporter.start(port=0, report='out/report.txt')"
@@ -104,6 +111,24 @@ def test_the_report_at_exit_has_the_final_state(ending, state):
     )
     report = Path("out/report.txt").read_text()
     assert f"(run, {state})" in report and "exp" in report
+
+
+@pytest.mark.parametrize(("ending", "state"), [("pass", "finished"), ("1 / 0", "failed")])
+def test_a_trainer_in_a_multiprocessing_child_ends_with_its_queued_work_counted(ending, state):
+    text = f"""
+        import multiprocessing, mxnet_exporter
+        def train():
+            mxnet_exporter.start(port=0, report="report.json")
+            import mxnet as mx
+            x = mx.nd.ones((300, 300))
+            for _ in range(20): x = mx.nd.dot(x, x)
+            {ending}
+        multiprocessing.Process(target=train).start()
+        """
+    run(sys.executable, script(text))
+    [profile] = reported("report.json")
+    assert profile["live"]["state"] == state
+    assert state == "failed" or {row["name"]: row["calls"] for row in profile["operators"]}["dot"] == 20
 
 
 def test_exit_with_work_still_queued():

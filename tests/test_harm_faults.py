@@ -201,17 +201,60 @@ def test_fifty_scrapes_at_once_and_silent_clients():
     assert all(client.recv(1) == b"" for client in silent)
 
 
+@pytest.mark.parametrize("hybridize", [None, {}])
 @in_child
-def test_an_operators_error_still_reaches_the_script_in_a_serialized_step():
-    mxnet_exporter.start(port=0, interval=0.05)
+def test_an_operators_error_waits_for_the_script_in_a_serialized_step(hybridize):
+    exporter = mxnet_exporter.start(port=0, interval=0.05)
     import mxnet as mx
 
     import workloads
 
-    loop, (data, label) = workloads.GluonLoop(workloads.mlp(4), {}), workloads.batch((4, 4))
+    loop = workloads.GluonLoop(workloads.mlp(4), hybridize)
     for _ in range(30):
-        time.sleep(0.01)
+        outputs = loop.net(mx.nd.random.normal(0, -1, (4, 4)))
         with pytest.raises(mx.MXNetError, match="scale"):
-            loop.train(data + mx.nd.random.normal(0, -1, (4, 4)), label)
-        loop = workloads.GluonLoop(workloads.mlp(4), {})
-        loop.train(data, label)
+            outputs.wait_to_read()
+        time.sleep(0.01)
+    assert eventually(lambda: scrape(exporter.url)("layer_map_age_seconds"))
+
+
+@pytest.mark.parametrize("hybridize", [None, {}])
+@in_child
+def test_sync_batch_norm_on_two_devices_is_not_serialized(hybridize):
+    exporter = mxnet_exporter.start(port=0, interval=0.05)
+    import mxnet as mx
+
+    import workloads
+
+    devices = [mx.cpu(0), mx.cpu(1)]
+    net = workloads.sequential("net_", lambda: [mx.gluon.contrib.nn.SyncBatchNorm(3, num_devices=2)])
+    net.initialize(ctx=devices)
+    net.hybridize(hybridize is not None)
+    trainer = mx.gluon.Trainer(net.collect_params(), "sgd")
+    for _ in range(30):
+        with mx.autograd.record():
+            losses = [net(mx.nd.ones((2, 3, 2, 2), device)).sum() for device in devices]
+        mx.autograd.backward(losses)
+        trainer.step(4)
+        time.sleep(0.01)
+    metrics = flushed(exporter)
+    assert metrics("step_duration_seconds_count") == 30 and not metrics("exporter_source_up", source="layers")
+
+
+@in_child
+def test_a_stuck_probe_does_not_let_the_queue_grow():
+    import mxnet as mx
+
+    from mxnet_exporter.probe import profiler
+
+    profiler._FORGOTTEN_SECONDS = 0
+    exporter = mxnet_exporter.start(port=0, mode="full")
+    dots(1)
+    with exporter._session.probe._cycle_lock:
+        for _ in range(1000):
+            dots(1)
+            mxnet_exporter.step()
+        mx.nd.waitall()
+    calls = flushed(exporter)("operator_calls_total", operator="dot")
+    dots(5)
+    assert calls < 300 and flushed(exporter)("operator_calls_total", operator="dot") == calls + 5

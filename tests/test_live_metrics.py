@@ -205,11 +205,32 @@ def test_a_teacher_and_a_second_trainer_belong_to_the_training_step():
 
 
 @in_child
+def test_a_target_network_between_the_forward_pass_and_the_update():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    import workloads
+
+    target, online = (workloads.GluonLoop(workloads.mlp(4)) for _ in range(2))
+    data = mx.nd.ones((8, 10))
+    for _ in range(3):
+        for _ in range(10):
+            with mx.autograd.record():
+                guess = online.net(data)
+            guess.backward(target.net(data))
+            online.trainer.step(1)
+        with mxnet_exporter.phase("test"):
+            online.net(data)
+    metrics = flushed(exporter)
+    assert metrics.by("samples_total", "phase") == {"train": 240, "test": 24}
+
+
+@in_child
 def test_explicit_steps_and_phases():
     exporter = mxnet_exporter.start(port=0)
     for _ in range(3):
         dots(1)
-        mxnet_exporter.step(samples=64)
+        mxnet_exporter.step(samples=sys.modules["numpy"].int64(64))
     with mxnet_exporter.phase('my "own"\nphase'):
         mxnet_exporter.step()
     metrics = flushed(exporter)

@@ -117,6 +117,7 @@ def start_with(settings: Settings) -> Exporter:
 
             exporter._session = Session(settings, exporter._at_exit)
             exporter._session.start()
+            _end_with_multiprocessing_child(exporter)
         except InputError:
             raise
         except Exception as error:
@@ -124,6 +125,15 @@ def start_with(settings: Settings) -> Exporter:
             with suppress(Exception):
                 exporter._end(failed=False)
         return exporter
+
+
+def _end_with_multiprocessing_child(exporter: Exporter) -> None:
+    """Such a child leaves through os._exit, which skips the exit hooks."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing and multiprocessing.parent_process():
+        from multiprocessing.util import Finalize
+
+        Finalize(None, lambda: exporter._end(is_failure(sys.exc_info()[1])), exitpriority=100)
 
 
 def mark_failed() -> None:

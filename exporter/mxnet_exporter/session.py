@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _sitebuiltins
 import os
 import sys
 import time
@@ -81,6 +82,7 @@ class Session:
     def start(self) -> None:
         settings = self.settings
         self._patches.wrap(sys, "exit", self._wrap_exit)
+        self._patches.wrap(_sitebuiltins.Quitter, "__call__", self._wrap_exit)  # exit() and quit()
         self.probe.start()
         if settings.spool:
             logger.info("rank %s writes to %s, for 'mxnet-exporter sidecar' to serve", self.rank, settings.spool)
@@ -97,15 +99,19 @@ class Session:
             self._pusher = Pusher(self.service, settings)
 
     def _wrap_exit(self, original: Function) -> Function:
-        def exit_noting_status(status: Any = None, /) -> Any:  # an exit hook cannot see it
-            self._exit_failed_at_step = None if status in (None, 0) else self.probe.attachment.steps.number
-            return original(status)
+        def exit_noting_status(*arguments: Any, **named: Any) -> Any:  # an exit hook cannot see it
+            try:
+                return original(*arguments, **named)
+            except SystemExit as ending:
+                self._exit_failed_at_step = None if ending.code in (None, 0) else self.probe.attachment.steps.number
+                raise
 
         return exit_noting_status
 
     def ended_badly(self) -> bool:
         uncaught = getattr(sys, "last_value", None) is not self._error_before
-        interactive = hasattr(sys, "ps1") or "IPython" in sys.modules
+        ipython = sys.modules.get("IPython")
+        interactive = hasattr(sys, "ps1") or bool(ipython and ipython.get_ipython())
         return self._exit_failed_at_step == self.probe.attachment.steps.number or (uncaught and not interactive)
 
     def stop(self) -> None:

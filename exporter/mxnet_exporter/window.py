@@ -45,6 +45,7 @@ class Step(Struct, array_like=True, gc=False):
     shape: str = ""  # of the network's inputs; empty when unknown
     size: int = 0  # elements in those inputs
     serialized: bool = False  # run one operator at a time, to map layers
+    network: int = 0  # a fingerprint of the shapes of the trained parameters
 
 
 class SourceHealth(Struct):

@@ -37,6 +37,7 @@ class Attachment:
         self._patches = Patches()
         self._existing = Existing()
         self._refusal = ""
+        self._attaching = True
         self._variables_set: list[str] = []
 
     def attach(self, mx: Any, imported_earlier: bool) -> None:
@@ -56,10 +57,11 @@ class Attachment:
         if settings.layers != "off" and self.steps.marks and Mapper.can_follow(mx):
             automatic = settings.layers == "auto" and settings.mode != "light"
             self.steps.mapper = Mapper(mx, self.steps.marks, self._add_source("layers"), automatic)
-        self.mx = mx
         if self.sources["profiler"].up:
             with self.sources["profiler"].attempt():
                 self.record(True)
+        self._attaching = False
+        self.mx = mx
         if self.memory_complete is False:
             logger.warning("started after arrays were allocated: memory figures leave those out")
 
@@ -112,7 +114,9 @@ class Attachment:
             return
         with profiler.lock:
             if not profiler.held and not self.absence and self.hooks.active:
-                profiler.take(c_api=self._settings.c_api, memory=self._settings.mode != "light")
+                # With C API events on, a start that races a call on another thread aborts the process.
+                steady = self._settings.mode != "light"
+                profiler.take(c_api=self._settings.c_api and steady and self._attaching, memory=steady)
             profiler.record(recording)
 
     def release_profiler(self) -> None:

@@ -23,8 +23,11 @@ from .process import ProcessReader
 from .schedule import Plan, Schedule
 
 _CALL_COUNT = re.compile(r" (\d+)(?: +\d+\.\d{4}){4}\n")
+_OWN_COUNT = re.compile(OWN_PREFIX + r"\S+ +(\d+)")
 _SMALLEST_CLOCK_JUMP = 0.1
 _EXIT_PATIENCE_SECONDS = 0.6
+_FULL_MODE_PATIENCE_SECONDS = 10.0  # a window's whole trace may be under way
+_QUEUED_WORK_SECONDS = 0.3
 
 
 class Probe:
@@ -81,8 +84,12 @@ class Probe:
         self._stopping.set()
         self.leave()
         # A probe stuck in a write to a dead volume must not hold up exit.
-        if self._cycle_lock.acquire(timeout=_EXIT_PATIENCE_SECONDS):
+        if self._cycle_lock.acquire(
+            timeout=_FULL_MODE_PATIENCE_SECONDS if self._run.mode == "full" else _EXIT_PATIENCE_SECONDS
+        ):
             try:
+                if state == "finished":
+                    self._let_queued_work_finish()
                 self._cycle(final_state=state)
             finally:
                 self._cycle_lock.release()
@@ -94,6 +101,16 @@ class Probe:
                     profiler.drain(None)
             finally:
                 profiler.lock.release()
+
+    def _let_queued_work_finish(self) -> None:
+        """Only briefly: at exit MXNet skips what is still queued, and waiting for all of it would delay the end."""
+        steps, deadline = self.attachment.steps, time.monotonic() + _QUEUED_WORK_SECONDS
+        while steps.marks and steps.recording() and time.monotonic() < deadline:
+            with suppress(Exception):
+                steps.marks.wait_for((), deadline - time.monotonic())
+            if not self._cycle():
+                return
+            time.sleep(0.005)
 
     def leave(self) -> None:
         """Takes our hooks out. It is all that a forked child does."""
@@ -111,14 +128,16 @@ class Probe:
                 if not self._stopping.is_set():
                     self._cycle()
 
-    def _cycle(self, final_state: str | None = None) -> None:
+    def _cycle(self, final_state: str | None = None) -> int:
+        """Makes and sends one window. Returns the number of the script's calls in it."""
         window, fragment, request = self._open_window(final_state), None, Request()
         started = time.thread_time()
         with self._guarding_profiler():
             fragment = self._drain(window)
         calls = sum(map(int, _CALL_COUNT.findall(window.table.rpartition("\noperator\n")[2][:100_000])))
+        scripts_calls = max(calls - sum(map(int, _OWN_COUNT.findall(window.table[:100_000]))), 0)
         with self._sink_source.attempt():
-            self._describe(window, calls, final_state)
+            self._describe(window, scripts_calls, final_state)
             self._sink.accept(window, fragment)
             request = self._sink.request()
         if fragment:
@@ -128,8 +147,9 @@ class Probe:
         self._trace_cpu += trace_cpu or 0.0
         with self._guarding_profiler():
             self._schedule.observe(window.seconds, window.recorded_seconds, calls, len(window.steps), trace_cpu)
-            if not window.final:
+            if not self._stopping.is_set():
                 self._prepare(request)
+        return scripts_calls
 
     @contextmanager
     def _guarding_profiler(self) -> Iterator[None]:
@@ -214,7 +234,7 @@ class Probe:
     def _describe(self, window: Window, calls: int, final_state: str | None) -> None:
         attachment = self.attachment
         window.steps = attachment.steps.take()
-        if window.steps or calls > window.table.count(OWN_PREFIX):
+        if window.steps or calls:
             self._state = "running"
         window.state = final_state or self._state
         window.trace_cpu_seconds = self._trace_cpu

@@ -16,6 +16,7 @@ SET_STATE = "MXSetProcessProfilerState"
 PAUSE = "MXProcessProfilePause"
 DUMP = "MXDumpProcessProfile"
 _GPUS_IN_A_CUDA_BUILD = 32
+_FORGOTTEN_SECONDS = 60.0
 
 
 class ProfilerError(RuntimeError):
@@ -40,7 +41,8 @@ class Profiler:
         self._options: dict[str, object] = {}
         self._filename: str | None = None
         self._recorded = 0.0
-        self._since = 0.0
+        self._since = self._paused_at = 0.0
+        self._marks_undrained = 0
         self._tables: list[str] = []
 
     def _check(self, status: int) -> None:
@@ -145,10 +147,21 @@ class Profiler:
                     raise
                 self.untimed_calls += 1
 
+    def pause_if_forgotten(self) -> None:
+        """For the training thread, and free of locks: if the probe is stuck, MXNet's queue must not grow for ever."""
+        self._marks_undrained += 1
+        if self._marks_undrained > 200 and not self._paused_at and time.monotonic() - self._since > _FORGOTTEN_SECONDS:
+            self._paused_at = time.monotonic()
+            self.functions[PAUSE](1, 0, None)
+
     def drain(self, fragment: str | None) -> tuple[str, float]:
         """The tables since the last drain, and the seconds they cover. Appends the trace to `fragment`."""
         if self.held:
             self._count_time()
+            self._marks_undrained = 0
+            if self._paused_at:
+                self.functions[PAUSE](int(not self.recording), 0, None)
+                self._recorded, self._paused_at = max(self._recorded - (self._since - self._paused_at), 0.0), 0.0
             self._queue_table(fragment or "")
         result = "\n".join(self._tables), self._recorded
         self._tables, self._recorded = [], 0.0

@@ -21,6 +21,7 @@ class _Network(NamedTuple):
     # Weak: a parameter holds its trainer, and a dist kvstore that outlives the script aborts the process.
     parameters: list[weakref.ref[Any]]
     batch_first: bool
+    fingerprint: int
 
 
 class StepHooks:
@@ -32,9 +33,11 @@ class StepHooks:
         self._source = steps.source
         self._inside = _Inside()
         self._networks: dict[int, _Network] = {}  # by the id of a living block
+        self._modules: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()  # to fingerprints
         self._told_batch_size = False
         self._trained: list[weakref.ref[Any]] = []  # the parameters of the first network called in this step
-        self._leading: int | None = None
+        self._leading: int | None = None  # batch sizes, as the inputs give them
+        self._validated: int | None = None
 
     def install(self, mx: Any, patches: Patches) -> None:
         self._array = mx.nd.NDArray
@@ -62,18 +65,12 @@ class StepHooks:
         finally:
             self._source.cpu_seconds += time.perf_counter() - started
 
-    def _ending(self, work: Function, *arguments: Any) -> None:
-        mapper = self._steps.mapper
-        if mapper and mapper.recording:
-            mapper.settle()
-        self._guarded(work, *arguments)
-
     def explicit_step(self, samples: int | None) -> None:
-        self._ending(self._end_explicit_step, samples)
+        self._guarded(self._end_explicit_step, samples)
 
     def _end_explicit_step(self, _: float, samples: int | None) -> None:
         self._steps.explicit = True
-        self._steps.end(TRAIN, None if samples is None else max(int(samples), 0), self._trained_arrays)
+        self._steps.end(TRAIN, samples, self._trained_arrays)
         self._trained, self._leading = [], None
 
     def _wrap_block(self, original: Function) -> Function:
@@ -95,7 +92,7 @@ class StepHooks:
             finally:
                 inside.block = False
             if own_step:
-                self._ending(self._end_validation, outputs)
+                self._guarded(self._end_validation, outputs)
             return outputs
 
         return call
@@ -108,6 +105,8 @@ class StepHooks:
         if not network.parameters or self._inside.loader:
             return False
         training = self._is_recording()
+        if training and not self._trained:
+            self._steps.network = network.fingerprint
         if training and self._told_batch_size and not self._steps.recording():  # nobody needs the shapes
             return self._steps.network_called((), training, now)
         shapes = tuple([array.shape for array in self._arrays_in(inputs)])
@@ -115,7 +114,9 @@ class StepHooks:
             return False
         own_step = self._steps.network_called(shapes, training, now)
         leading = shapes[0][0] if network.batch_first and shapes[0] else None
-        if own_step or not self._trained:
+        if own_step:
+            self._validated = leading
+        elif not self._trained:
             self._leading = leading
             self._trained = network.parameters if training else []
         elif network.parameters is self._trained and self._leading and leading:  # another device's share
@@ -133,13 +134,12 @@ class StepHooks:
 
     def _end_validation(self, _: float, outputs: Any) -> None:
         values = outputs if isinstance(outputs, (list, tuple)) else [outputs]
-        self._steps.end(VALIDATION, self._leading, lambda: self._arrays_in(values)[:1])
-        self._leading = None
+        self._steps.end(VALIDATION, self._validated, lambda: self._arrays_in(values)[:1])
 
     def _wrap_trainer(self, original: Function) -> Function:
         def step(trainer: Any, batch_size: Any, *others: Any, **named: Any) -> Any:
             result = original(trainer, batch_size, *others, **named)
-            self._ending(self._after_trainer, trainer, batch_size)
+            self._guarded(self._after_trainer, trainer, batch_size)
             return result
 
         return step
@@ -192,7 +192,7 @@ class StepHooks:
     def _wrap_module_update(self, original: Function) -> Function:
         def update(module: Any) -> Any:
             result = original(module)
-            self._ending(self._after_module_update, module)
+            self._guarded(self._after_module_update, module)
             return result
 
         return update
@@ -203,6 +203,9 @@ class StepHooks:
             trained = (arrays for arrays, grads in zip(group.param_arrays, group.grad_arrays) if grads[0] is not None)
             return [array for arrays, _ in zip(trained, range(2)) for array in arrays]
 
+        if module not in self._modules:
+            self._modules[module] = hash(tuple(arrays[0].shape for arrays in module._exec_group.param_arrays))
+        self._steps.network = self._modules[module]
         self._steps.updated(self._leading, written, module)
 
     def waiting_for_data(self, fetch: Function, *arguments: Any) -> Any:
@@ -254,7 +257,8 @@ def _inspect(block: Any) -> _Network:
         current = current() if isinstance(current, weakref.ref) else current  # as version 2 holds children
         time_first |= getattr(current, "_layout", None) == "TNC"
         blocks += current._children.values()
-    return _Network(_weakly(block.collect_params().values()), not time_first)
+    parameters = block.collect_params().values()
+    return _Network(_weakly(parameters), not time_first, hash(tuple(p.shape for p in parameters)))
 
 
 def _weakly(parameters: Iterable[Any]) -> list[weakref.ref[Any]]:

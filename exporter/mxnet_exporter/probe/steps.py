@@ -19,6 +19,7 @@ from .profiler import Profiler
 
 Shapes = Tuple[Tuple[int, ...], ...]
 _MOST_QUEUED = 50_000
+_MOST_BEFORE_AN_UPDATE = 8  # inferences after a training pass; more are a validation amid accumulation
 _MOST_PHASES = 16
 _SECONDS_BETWEEN_MARKS = 0.05  # while no trace is being taken
 
@@ -34,6 +35,7 @@ class Steps:
         self.thread = threading.get_ident()
         self.explicit = False  # the script calls step(), so nothing else ends one
         self.number = 0
+        self.network = 0
         self._finished: deque[Step] = deque()
         self._phase: str | None = None
         self._phases = {TRAIN, VALIDATION}
@@ -43,7 +45,9 @@ class Steps:
         self._inputs: list[Shapes] = []
         self._data_wait: float | None = None
         self._saw_network = False
+        self._awaiting_update = False
         self._inferences = [0, 0, 0]  # in this training step and the two before
+        self._inferences_by_phase: dict[str | None, list[int]] = {None: self._inferences}
 
     def recording(self) -> bool:
         """Whether the profiler records for us. Our marks have no place in the script's own profile."""
@@ -59,7 +63,7 @@ class Steps:
             else:
                 name = "(other)"
         previous, self._phase = self._phase, name
-        self._inferences = [0, 0, 0]
+        self._inferences = self._inferences_by_phase.setdefault(name, [0, 0, 0])
         return previous
 
     def waited_for_data(self, since: float) -> None:
@@ -74,7 +78,9 @@ class Steps:
         if not training and not self.explicit:
             # A teacher, a target network or a generator infers in every training step.
             self._inferences[0] += 1
-            own_step = self._inferences[0] > min(self._inferences[1:])
+            routine = max(min(self._inferences[1:]), _MOST_BEFORE_AN_UPDATE * self._awaiting_update)
+            own_step = self._inferences[0] > routine
+        self._awaiting_update |= training
         if own_step:
             self._inputs = [shapes]
         elif shapes not in self._inputs and len(self._inputs) < 4:
@@ -85,7 +91,7 @@ class Steps:
 
     def updated(self, samples: int | None, written: Callable[[], Sequence[Any]], optimizer: Any) -> None:
         # A second trainer with no forward pass in between finishes the same step.
-        if not self.explicit and (self._inputs or not self._saw_network):
+        if not self.explicit and (self._awaiting_update or not self._saw_network):
             self.end(TRAIN, samples, written, optimizer)
 
     def end(self, phase: str, samples: int | None, written: Callable[[], Sequence[Any]], optimizer: Any = None) -> None:
@@ -95,24 +101,37 @@ class Steps:
         shape, size = _describe(tuple(self._inputs))
         serialized = self.mapper is not None and self.mapper.step_ended(optimizer)
         self.number += 1
+        samples = None if samples is None else max(int(samples), 0)  # it may be one of NumPy's
         if len(self._finished) < _MOST_QUEUED:
             start = int((time.time() - seconds) * 1e6)
             self._finished.append(
                 Step(
-                    self.number, self._phase or phase, start, seconds, samples, self._data_wait, shape, size, serialized
+                    self.number,
+                    self._phase or phase,
+                    start,
+                    seconds,
+                    samples,
+                    self._data_wait,
+                    shape,
+                    size,
+                    serialized,
+                    self.network,
                 )
             )
         else:
             self.source.dropped += 1
         if phase == TRAIN:
-            self._inferences = [0, *self._inferences[:2]]
-            self._saw_network = self._saw_network or bool(self._inputs)
+            self._inferences[:] = 0, *self._inferences[:2]
+            self._saw_network |= self._awaiting_update
+            self._awaiting_update = False
             self.thread = threading.get_ident()
         self._began, self._inputs, self._data_wait = now, [], None
         due = self.mark_every_step or serialized or now - self._marked_at > _SECONDS_BETWEEN_MARKS
         if due and self.marks and self.recording():
             self._marked_at = now
             self.marks.push(f"{STEP_MARK}{self.number}", written())
+            if self.profiler:
+                self.profiler.pause_if_forgotten()
             self.cpu_wait.sample(apart=10_000)
 
 

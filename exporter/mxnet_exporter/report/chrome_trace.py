@@ -9,8 +9,9 @@ import msgspec
 
 from ..pacing import breathe
 from ..read.records import MEMORY_SECTIONS
-from ..stats.graph import Graphs, place_by_order
+from ..stats.graph import Graphs
 from ..stats.history import Point
+from ..stats.placement import place_by_order
 from ..stats.timeline import Stretch
 from ..window import OWN_PREFIX, Node
 from .model import REPORT_VERSION

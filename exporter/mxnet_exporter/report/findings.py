@@ -6,9 +6,9 @@ from collections import defaultdict
 from typing import Iterator
 
 from ..stats.anomalies import Anomaly
-from ..stats.detector import LARGER_INPUT, LASTING
 from ..stats.kinds import BOOKKEEPING, COMPUTE, COPY, family_of, is_bulked
 from ..stats.operators import copies_in
+from ..stats.verdicts import LARGER_INPUT, LASTING
 from ..units import duration
 from .model import Profile
 

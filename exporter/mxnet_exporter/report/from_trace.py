@@ -10,13 +10,15 @@ from typing import IO, Iterable, Sequence, Tuple
 from ..read.records import Call, TraceBatch
 from ..read.trace import TraceReader
 from ..stats.anomalies import Anomaly, describe
-from ..stats.detector import INTERMITTENT, LASTING, SPIKE, Detector, Event
+from ..stats.detector import Detector
 from ..stats.engine_steps import EngineStep, InferredSteps, by_start
-from ..stats.graph import TimedGraph, place_by_order
+from ..stats.graph import TimedGraph
 from ..stats.histogram import Histogram
 from ..stats.kinds import COMPUTE, COPY, OTHER, kind_of
 from ..stats.operators import Tally
+from ..stats.placement import place_by_order
 from ..stats.usage import BusyTime, MemoryCurve
+from ..stats.verdicts import INTERMITTENT, LASTING, SPIKE, Event
 from ..window import OWN_PREFIX, Node
 from .findings import complete
 from .graph_view import view_of
@@ -65,7 +67,7 @@ class _Summary:
         self._busy: defaultdict[str, BusyTime] = defaultdict(BusyTime)
         self._span: list[int] = []
         self._steps = InferredSteps()
-        self._detector = Detector(hold=float("inf"), lasting_seconds=0.0)
+        self._detector = Detector.create(patience=0.0)
         self._usual_work = 0
         self._events: dict[str, Event] = {}
         self._graph = TimedGraph(nodes) if nodes else None
@@ -166,7 +168,7 @@ class _Summary:
 
     def _anomalies(self) -> list[Anomaly]:
         events = sorted(self._events.values(), key=_gravity, reverse=True)[:5]
-        trigger = self._detector.trigger
+        trigger = self._detector.bar.trigger
         return [
             describe(event.pattern, event.excess, self._graph.culprit(event.excess, trigger) if self._graph else None)
             for event in events

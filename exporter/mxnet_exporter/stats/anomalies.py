@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from .. import units
 from ..window import Node
-from .detector import INTERMITTENT, LARGER_INPUT, LASTING
 from .excess import WHOLE_STEP, Excess
+from .verdicts import INTERMITTENT, LARGER_INPUT, LASTING
 
 
 class Anomaly(Struct):

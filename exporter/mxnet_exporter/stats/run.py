@@ -18,7 +18,7 @@ from ..read.table import read_table
 from ..read.trace import TraceReader
 from ..window import OWN_PREFIX, Request, Window
 from .anomalies import Anomaly, describe
-from .detector import INTERMITTENT, LASTING, SPIKE, Detector, Verdict
+from .detector import Detector
 from .engine_steps import by_start
 from .graph import Graphs, TimedGraph
 from .history import History
@@ -27,6 +27,7 @@ from .kinds import COMPUTE, COPY, kind_of
 from .timeline import Stretch, Timeline
 from .totals import Totals
 from .usage import BusyTime, LiveMemory, MemoryCurve
+from .verdicts import INTERMITTENT, LASTING, SPIKE, Verdict
 
 _SECONDS_BETWEEN_LOG_LINES = 60.0  # for one operator's further spikes
 
@@ -41,7 +42,7 @@ class Run:
         self.received_at = time.monotonic()
         self.crashed = False
         self.totals = totals or Totals()
-        self.detector = detector or Detector(self.info.slowdown_factor, self.info.baseline_hold)
+        self.detector = detector or Detector.create(self.info.slowdown_factor, self.info.baseline_hold)
         self.graphs = Graphs()
         self.timeline = Timeline()
         self.history = History()
@@ -177,7 +178,7 @@ class Run:
     def describe(self, verdict: Verdict) -> Anomaly:
         excess = verdict.excess
         graph = self.graphs.find(excess.phase, excess.usual_shape or excess.shape)
-        return describe(verdict.pattern, excess, graph.culprit(excess, self.detector.trigger) if graph else None)
+        return describe(verdict.pattern, excess, graph.culprit(excess, self.detector.bar.trigger) if graph else None)
 
     def verdicts(self) -> list[Anomaly]:
         return [self.describe(verdict) for verdict in self.detector.verdicts()]

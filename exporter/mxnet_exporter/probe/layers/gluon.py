@@ -13,7 +13,7 @@ from ..marks import Marks
 from ..patches import Function, Patches
 from .gradients import ordered_gradients
 from .operator_hooks import OperatorHooks
-from .recording import Feed, Recording, Weight, bytes_of, device_of
+from .recording import Feed, Recording, Weight, bytes_of, device_of, now
 from .symbolic import SymbolRun, keeps_state
 
 _VIEWS = ("reshape", "_slice", "_at", "__getitem__")
@@ -51,6 +51,7 @@ class GluonFollower:
         with self._recording.guard():
             if not self._blocks:
                 self._learn_weights(block)
+                self._recording.begin([weight.data for weight in self._weights.values()])
         self._blocks.append((block, []))
         try:
             return original(block, *inputs, **named)
@@ -85,11 +86,12 @@ class GluonFollower:
             with recording.guard():
                 if recording.live and (self._blocks or self._mx.autograd.is_recording()):
                     operator = self._operator_name(handle)
-            if not operator or is_update(operator):
+                    recording.admit(operator)
+            if not operator or not recording.live or is_update(operator):
                 return original(handle, inputs, *others)
-            recording.settle()
+            recording.since = now()
             outputs = original(handle, inputs, *others)
-            interval = recording.settle()
+            interval = recording.settle(_listed(outputs))
             with recording.guard():
                 self._note_call(operator, inputs, _listed(outputs), interval)
             return outputs
@@ -145,7 +147,7 @@ class GluonFollower:
                     run, twin = self._prepare(block, inputs)
             if run is None:
                 return original(block, *inputs)
-            recording.settle()
+            recording.since = now()
             cached, block._cached_op = block._cached_op, twin or block._cached_op
             try:
                 with recording.calling_back():
@@ -175,7 +177,8 @@ class GluonFollower:
         run = SymbolRun(self._recording, graph, feeds, weights, device_of(arrays[0]))
         self._runs.append(run)
         static = bool(dict(block._flags).get("static_alloc"))
-        if block._callback or (static and keeps_state(graph)) or any(n.op == "Custom" for n in graph.nodes):
+        custom = any(node.op == "Custom" for node in graph.nodes)
+        if not self._recording.live or block._callback or custom or (static and keeps_state(graph, run.device)):
             return run, None  # its calls are placed by order alone
         # A hook cannot be taken off a cached operator, and under static_shape it misses nodes.
         twin = self._cached_op(block, static_shape=False)
@@ -210,7 +213,7 @@ class GluonFollower:
         def backward(*arguments: Any) -> Any:
             if not recording.live:
                 return original(*arguments)
-            recording.settle()
+            recording.since = now()
             self._backward_passes += 1
             self._in_backward = True
             try:

@@ -48,4 +48,4 @@ def ordered_gradients(recording: Recording, marks: Marks, gradients: Mapping[int
                 marks.push(f"{GRADIENT_MARK}{node}", [gradient])
     finally:
         gate.opened.set()
-    recording.settle()  # no Python code may be left on an engine thread when the step goes on
+    recording.settle(list(gradients.values()))  # no Python code may be left on an engine thread when the step goes on

@@ -96,16 +96,10 @@ class Mapper:
             self._mapped_at[key] = moment + _SECONDS_BETWEEN_ROUNDS
         self._left -= 1
         self._input = (phase, shape)
-        self.recording = Recording(self._mx)
-
-    def _begin(self) -> Recording | None:
-        recording = self.recording
-        if recording and recording.live and not recording.nodes:
-            recording.start = recording.settle()[1]
-        return recording if recording and recording.live else None
+        self.recording = Recording(self._mx, self._marks)
 
     def call_block(self, original: Function, block: Any, inputs: Sequence[Any], named: dict[str, Any]) -> Any:
-        recording = self._begin()
+        recording = self.recording if self.recording and self.recording.live else None
         if recording and not self._gluon:
             with recording.guard():
                 self._gluon = GluonFollower(recording, self._marks, self._patches)
@@ -114,16 +108,11 @@ class Mapper:
         return original(block, *inputs, **named)
 
     def call_module(self, original: Function, module: Any, batch: Any, is_train: bool | None) -> Any:
-        recording = self._begin()
-        if recording:
+        recording = self.recording
+        if recording and recording.live:
             with recording.guard():
                 follow_module(recording, module, batch)
         return original(module, batch, is_train)
-
-    def settle(self) -> None:
-        """Before `step_ended`, and outside any guard: what the engine raises here is the script's."""
-        if self.recording and self.recording.live:
-            self.recording.settle()
 
     def step_ended(self, optimizer: Any) -> bool:
         """True if the step was serialized."""
@@ -131,6 +120,7 @@ class Mapper:
         recording = self.recording
         if recording is None:
             return False
+        recording.settle(recording.weight_arrays())
         if recording.live and recording.nodes:
             with recording.guard():
                 recording.count_memory(_optimizer_bytes(optimizer))
@@ -153,7 +143,10 @@ class Mapper:
         if self._gluon:
             self._gluon.close()
             self._gluon = None
-        if recording.error:
+        if recording.refusal:
+            self._stopped, self.armed = True, False
+            self._source.stood_aside(f"no layer names for this network: {recording.refusal}")
+        elif recording.error:
             self._source.failed(recording.error)
         self._ended_at = time.monotonic()
         # The step's own time would have been spent anyway, so this overstates the cost.

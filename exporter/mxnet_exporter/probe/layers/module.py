@@ -6,7 +6,7 @@ from typing import Any
 
 from ...read.symbol import read_symbol
 from ...window import Visit
-from .recording import Feed, Recording, Weight, device_of
+from .recording import Feed, Recording, Weight, device_of, now
 from .symbolic import SymbolRun, keeps_state
 
 
@@ -15,6 +15,7 @@ def follow_module(recording: Recording, module: Any, batch: Any) -> None:
     if isinstance(batch, list) or [array.shape for array in batch.data] != [d.shape for d in module.data_shapes]:
         recording.over = True  # the executors are about to be replaced
         return
+    recording.begin([array for arrays in group.param_arrays for array in arrays])
     graph = read_symbol(module.symbol.tojson(remove_amp_cast=False))
     for index, executor in enumerate(group.execs):
         if hasattr(executor, "give_way"):  # the twin of the step before
@@ -24,7 +25,8 @@ def follow_module(recording: Recording, module: Any, batch: Any) -> None:
         weights.update({name: Weight(name, array, None) for name, array in executor.aux_dict.items()})
         feeds = {name: Feed(name, list(array.shape)) for name, array in arguments.items()}
         run = SymbolRun(recording, graph, feeds, weights, device_of(executor.outputs[0]))
-        if not keeps_state(graph) and executor._monitor_callback is None and not executor._group2ctx:
+        plain = executor._monitor_callback is None and not executor._group2ctx
+        if recording.live and plain and not keeps_state(graph, run.device):
             group.execs[index] = _twin(recording, run, group.execs, index)
 
 
@@ -42,8 +44,7 @@ def _twin(recording: Recording, run: SymbolRun, executors: list[Any], index: int
 
     def follow(method: str, *arguments: Any, **named: Any) -> Any:
         passes.append(method)
-        if recording.live:
-            recording.settle()
+        recording.since = now()
         with recording.calling_back():
             return getattr(type(twin), method)(twin, *arguments, **named)
 

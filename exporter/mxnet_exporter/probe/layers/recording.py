@@ -11,8 +11,10 @@ from typing import Any, Iterator, NamedTuple, Sequence
 
 from ...read.symbol import MAX_NODES, layer_name
 from ...window import Node, Visit
+from ..marks import Marks
 
 _LONGEST_SECONDS = 60.0
+_LONGEST_WAIT_SECONDS = 10.0
 
 
 class Weight(NamedTuple):
@@ -44,8 +46,10 @@ def device_of(array: Any) -> str:
 
 
 class Recording:
-    def __init__(self, mx: Any) -> None:
+    def __init__(self, mx: Any, marks: Marks) -> None:
         self.mx = mx
+        self._marks = marks
+        self.refusal = ""
         self.thread = threading.get_ident()
         self.start = self.since = now()
         self.nodes: list[Node] = []
@@ -72,15 +76,36 @@ class Recording:
         except Exception as error:
             self.error, self.over = error, True
 
-    def settle(self) -> tuple[int, int]:
-        """Waits for the engine, and returns the time since the last wait. Raises the script's own errors."""
-        self.mx.nd.waitall()
+    def settle(self, arrays: Sequence[Any]) -> tuple[int, int]:
+        """Waits until these arrays are written, and returns the time since the last wait."""
+        with self.guard():
+            if self.live and not self._marks.wait_for(arrays, _LONGEST_WAIT_SECONDS):
+                self.give_up(f"an operator did not finish within {_LONGEST_WAIT_SECONDS:.0f} s when run alone")
         start, self.since = self.since, now()
         return start, self.since
+
+    def begin(self, weights: Sequence[Any]) -> None:
+        """The step before is over once it has updated the weights."""
+        if not self.nodes:
+            self.start = self.settle(weights)[1]
+
+    def weight_arrays(self) -> list[Any]:
+        """Once these are written, the backward pass or the update is over."""
+        weights = [weight for own in self.weights for weight in own]
+        return [array for weight in weights for array in (weight.data, weight.gradient) if array is not None]
+
+    def give_up(self, reason: str) -> None:
+        """For good: trying again would stall the job again."""
+        self.refusal, self.over = reason, True
+
+    def admit(self, operator: str) -> None:
+        if "SyncBatchNorm" in operator:
+            self.give_up("SyncBatchNorm cannot run on one device at a time")
 
     def add_node(
         self, name: str, operator: str, feeds: Sequence[Feed], weights: list[Weight], device: str | None
     ) -> int:
+        self.admit(operator)
         layer = layer_name(name, self._names)
         self._names.add(layer)
         trained = any(weight.gradient is not None for weight in weights)
@@ -104,7 +129,7 @@ class Recording:
         array = self.mx.nd.NDArray(ctypes.c_void_p(handle))
         try:
             if self.live and self._for_script is None:
-                interval = self.settle()
+                interval = self.settle([array])
                 with self.guard():
                     note(array, interval)
         except BaseException as error:
@@ -112,7 +137,7 @@ class Recording:
 
     @contextmanager
     def calling_back(self) -> Iterator[None]:
-        """Around a C call that calls us back. Ctrl-C, or an operator's error, is raised once it returns."""
+        """Around a C call that calls us back. Ctrl-C is raised once it returns."""
 
         def catch(unraisable: Any) -> None:
             if isinstance(unraisable.exc_value, (KeyboardInterrupt, SystemExit)):

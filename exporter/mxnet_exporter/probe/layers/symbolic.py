@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Mapping
 
-from ...read.symbol import SymbolGraph
+from ...read.symbol import SymbolGraph, SymbolNode
 from ...window import Visit
 from .recording import Feed, Recording, Weight, bytes_of
 
+_RANDOM = re.compile(r"random|sample|shuffle|_npi_(uniform|normal|choice|multinomial)")
 _CONTROL_FLOW = ("_foreach", "_while_loop", "_cond")
 
 
-def keeps_state(graph: SymbolGraph) -> bool:
+def keeps_state(graph: SymbolGraph, device: str) -> bool:
     """Whether running a second copy of the graph could give another result."""
+
+    def draws(node: SymbolNode) -> bool:
+        dropout = node.op == "Dropout" and float(node.attrs.get("p", 0.5)) > 0
+        return dropout or node.attrs.get("act_type") == "rrelu" or _RANDOM.search(node.op) is not None
+
+    # A GPU has several generators, and each copy of a graph is dealt others.
     return any(
-        node.op in ("Custom", *_CONTROL_FLOW) or (node.op == "RNN" and float(node.attrs.get("p", 0)) > 0)
+        node.op in ("Custom", *_CONTROL_FLOW)
+        or (node.op == "RNN" and float(node.attrs.get("p", 0)) > 0)
+        or (device.startswith("gpu") and draws(node))
         for node in graph.nodes
     )
 
