@@ -27,7 +27,9 @@ class Job:
         self.network = 0
         self.run, self.number, self.time, self.sequence = None, 0, 0, 0
 
-    def train(self, seconds, slow=lambda step, name, index: 1, length=lambda step: 20, traced=True, cpu_wait=0.0):
+    def train(
+        self, seconds, slow=lambda step, name, index: 1, length=lambda step: 20, traced=True, cpu_wait=0.0, starved=0.0
+    ):
         for _ in range(seconds):
             calls, steps = [], []
             for _ in range(10):
@@ -45,6 +47,7 @@ class Job:
             window = Window(1, self.info, self.sequence, 0.0, self.sequence, 1.0, "running", recorded_seconds=1.0)
             window.table = table([(call.name, 1, call.duration / 1000) for call in calls])
             window.traced, window.steps, window.cpu_wait = traced, steps, cpu_wait
+            window.wait_samples = [(calls[0].start, 0), (self.time, round(starved * (self.time - calls[0].start)))]
             self.run, self.sequence = self.run or Run(window), self.sequence + 1
             self.run.fold_read(window, TraceBatch(calls if traced else []))
         return self.verdicts()
@@ -89,6 +92,13 @@ def test_everything_at_once_is_said_once(job):
     for _ in range(30):
         assert job.train(1, lambda *_: 10) in ([], [(None, "lasting")])
     assert job.metrics()("step_slowdown_ratio") == pytest.approx(10, rel=0.2)
+
+
+def test_a_starved_engine_blames_no_operator(job):
+    for _ in range(30):  # only the longest calls outlast a time slice
+        verdicts = job.train(1, lambda step, name, index: 12 if NETWORK[index][1] >= 3000 else 1, starved=0.88)
+        assert verdicts in ([], [(None, "lasting")])
+    assert verdicts
 
 
 def test_the_factor_is_a_setting(job):

@@ -21,6 +21,7 @@ class EngineStep(NamedTuple):
     calls: list[Call]
     end: int
     microseconds: int | None  # since the step before it ended, when that was of the same phase
+    starved: float = 0.0  # share of the calls' time, around then, in which the engine had no core
 
     def durations(self) -> dict[tuple[str, str], list[int]]:
         grouped: defaultdict[tuple[str, str], list[int]] = defaultdict(list)

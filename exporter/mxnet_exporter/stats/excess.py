@@ -73,10 +73,12 @@ def compare_step(
             baseline.learn(kept)
     breathe()
     machine = max(median_low([now / usual for now, usual in sums.values()]), 1.0) if len(sums) >= 3 else 1.0
+    # Starvation stretches the long calls and spares the short ones, so the median does not show it.
+    allowance = max(machine, 0.6 / (1 - step.starved))
     found: dict[str, list[Excess]] = {family: [] for family in sums}
     for name, device, baseline, kept, calls in paced(known, 16):
         family = family_of(name)
-        excess = _excess(name, baseline, kept, trigger * machine * (0.6 if family in standing else 1))
+        excess = _excess(name, baseline, kept, trigger * allowance * (0.6 if family in standing else 1))
         if excess:
             excess.device, excess.positions = device or None, calls
             excess.slow_calls = excess.slow_calls if calls == len(kept) else calls

@@ -59,8 +59,9 @@ class Judging:
                 self._held_after = self._last_mark
             for row in paced(rows):
                 self._hold(row.name, row.count, row.total, row.longest, cpu_wait)
+        starved = _starved_share(window.wait_samples, calls)
         for step_run in paced(whole, 1):
-            self.detector.judge_step(step_run, window.elapsed, self._wait_during(step_run))
+            self.detector.judge_step(step_run._replace(starved=starved), window.elapsed, self._wait_during(step_run))
         self._last_mark = max([self._last_mark, *numbers[-1:]])
         self._drop_old_steps()
         return whole
@@ -92,6 +93,11 @@ class Judging:
         old = [number for index, number in enumerate(self._steps) if number < keep_from or index < excess]
         for number in old:
             del self._steps[number]
+
+
+def _starved_share(samples: Samples, calls: list[Call]) -> float:
+    busy = sum(call.duration for call in paced(calls, 4096))
+    return min((samples[-1][1] - samples[0][1]) / busy, 0.95) if samples and busy else 0.0
 
 
 def _wait_between(samples: Samples, start: int, end: int) -> float:
