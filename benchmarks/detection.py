@@ -98,6 +98,12 @@ def score(arguments):
                     delays[detector].append(outcome.paged[fault.operator][0])
                 if arguments.verbose and (len(outcome.paged) != 1 or not named) and kind != "one smaller layer":
                     print(f"{path.name}, {detector}, {kind}: {fault} gave {outcome.paged}", flush=True)
+        if "quiet" in path.name:
+            lasting = [fault for kind, fault in faults_for(recording) if kind == "lasting"]
+            recording.slow_down_to(1.0)
+            for fault in lasting:
+                named = replay(recording, fault, sampled=True, until_paged=True).paged.get(fault.operator)
+                delays["sampled, at a step a second"].append(named[0] if named else float("inf"))
     print(f"\n{seconds:.0f} s of recordings; faults of {FAULT_RATIO}x")
     print("| detector | false alarms | " + " | ".join(tried) + " |\n|" + "---|" * (len(tried) + 2))
     for detector in ("10x median", "window mean", "traced", "sampled"):
@@ -106,15 +112,17 @@ def score(arguments):
     print(f"sampled: {min(shares):.0%} to {max(shares):.0%} of a healthy run's calls were traced")
     for detector, values in delays.items():
         print(
-            f"{detector}: lasting verdict after {statistics.median(values):.0f} s (median), {max(values):.0f} s "
-            f"(longest); {wrong[detector]} verdicts on something else in {sum(tried.values())} faulty runs"
+            f"{detector}: lasting verdict after {statistics.median(values):.0f} s (median), {max(values):.0f} s (longest)"
         )
+    print(f"verdicts on something else, in {sum(tried.values())} faulty runs: {dict(wrong)}")
 
 
 def healthy(arguments):
-    for name in NAMES:
-        command = [sys.executable, __file__, "watch", name, str(60 * arguments.minutes / len(NAMES))]
-        subprocess.run(command, check=True, timeout=60 * arguments.minutes + 120)
+    """Two at a time, each the other's noisy neighbour."""
+    seconds = 60 * arguments.minutes / len(NAMES)
+    for pair in zip(NAMES[:2], NAMES[2:]):
+        for job in [subprocess.Popen([sys.executable, __file__, "watch", name, str(seconds)]) for name in pair]:
+            job.wait(seconds + 300)
 
 
 def watch(arguments):

@@ -64,6 +64,22 @@ class Recording:
         self.played = self.steps
         self.seconds = (self.steps[-1].end - self.steps[0].end) / 1e6
 
+    def slow_down_to(self, step_seconds):
+        """The same run, as if on a machine where a step takes this long."""
+        factor, origin = step_seconds * len(self.steps) / self.seconds, self.steps[0].end
+
+        def at(time):
+            return origin + round((time - origin) * factor)
+
+        for index, (step, calls, end, _, _) in enumerate(self.steps):
+            calls = [Call(at(call.start), round(call.duration * factor), call.name, call.device) for call in calls]
+            self.steps[index] = Played(
+                msgspec.structs.replace(step, seconds=step.seconds * factor), calls, at(end), at(end)
+            )
+        self.ends = [played.end for played in self.steps]
+        self.waits = [(at(time), round(waited * factor)) for time, waited in self.waits]
+        self.other_waits = [(at(time), wait) for time, wait in self.other_waits]
+
     def usual_costs(self):
         """Per operator, the median of each of its calls in a training step."""
         seen = defaultdict(list)
@@ -116,7 +132,7 @@ class Recording:
         return played
 
 
-def replay(recording, fault, sampled):
+def replay(recording, fault, sampled, until_paged=False):
     steps = recording.with_fault(fault)
     detector = Detector.create()
     judging, schedule = Judging(detector), Schedule("auto" if sampled else "full", 0.01, 1.0)
@@ -124,7 +140,7 @@ def replay(recording, fault, sampled):
     onset = next((played.end for played in steps if played.faulty), origin)
     paged, first_counted, faulty_steps, traced, total = {}, float("inf"), 0, 0, 0
     index, carried = 1, 0  # calls of steps[index] that the last window took
-    while index < len(steps):
+    while index < len(steps) and not (until_paged and paged):
         plan = schedule.plan(detector.wants_trace())
         now += plan.seconds * 1e6
         calls, ended, first = [], [], steps[index - 1]

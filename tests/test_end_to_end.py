@@ -111,7 +111,9 @@ def test_a_real_slowdown_reaches_alertmanager_by_name(stack, fault, alert, recei
             item for item in get_json(f"{url}/report.json")["profiles"][0]["anomalies"] if item["pattern"] == "lasting"
         ]
         events = get_json(f"{url}/trace.json?anomaly={anomaly['trace']}")["traceEvents"]
-        slowest = max((event for event in events if event["name"] == operator), key=lambda event: event["dur"])
+        slowest = max(
+            (event for event in events if event["name"] == operator and "args" in event), key=lambda event: event["dur"]
+        )
         assert slowest["args"]["layer"] == anomaly["layer"] == "stage1_depthwise0"
         get(f"{url}/baseline", data=b"")
         assert "mxnet_operator_slowdown_ratio" not in get(f"{url}/metrics")

@@ -7,7 +7,7 @@ groups:
         expr: |
           max by (job, instance, rank, operator) (mxnet_operator_slowdown_ratio{pattern="lasting"})
           * on (job, instance, rank) group_left (training_job) rank:mxnet:running
-        for: 30s
+        for: 15s
         labels:
           severity: critical
         annotations:
@@ -27,7 +27,7 @@ groups:
         expr: |
           max by (job, instance, rank, operator) (mxnet_operator_slowdown_ratio{pattern="intermittent"})
           * on (job, instance, rank) group_left (training_job) rank:mxnet:running
-        for: 30s
+        for: 15s
         labels:
           severity: warning
         annotations:
@@ -46,7 +46,7 @@ groups:
         expr: |
           max by (job, instance, rank, operator) (mxnet_operator_slowdown_ratio{pattern="larger_input"})
           * on (job, instance, rank) group_left (training_job) rank:mxnet:running
-        for: 30s
+        for: 15s
         labels:
           severity: info
         annotations:
@@ -64,7 +64,7 @@ groups:
         expr: |
           max by (job, instance, rank) (mxnet_step_slowdown_ratio)
           * on (job, instance, rank) group_left (training_job) rank:mxnet:running
-        for: 30s
+        for: 15s
         labels:
           severity: critical
         annotations:

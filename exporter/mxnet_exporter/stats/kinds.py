@@ -24,12 +24,13 @@ _GRADIENT_NAMES = {
     "Flatten": "copy",
     "Reshape": "reshape",
     "Cast": "cast",
+    "_rnn_param_concat": "Concat",
     "_mul_scalar": "mul_scalar",
     "_div_scalar": "div_scalar",
     "_plus_scalar": "copy",
     "_minus_scalar": "copy",
 }
-_FORWARD_NAMES = {gradient: name for name, gradient in _GRADIENT_NAMES.items() if gradient != "copy"}
+_FORWARD_NAMES = {gradient: name for name, gradient in _GRADIENT_NAMES.items() if gradient not in ("copy", "Concat")}
 
 
 @lru_cache(maxsize=4096)

@@ -16,6 +16,11 @@ _PATIENCE_FOR_WHOLE_STEP = 1.5  # an operator that is to blame gets named first
 _TOGETHER_SECONDS = 10.0
 
 
+def _steps_needed(seconds: float) -> int:
+    """A fault may make each step take ten seconds, and must still be named within two minutes."""
+    return STREAK_STEPS if seconds < 25 else STREAK_STEPS // 2
+
+
 class Streak(Struct):
     since: float
     marks: List[Optional[Excess]] = []  # of the last judged steps; None for a normal one
@@ -55,7 +60,7 @@ class Lasting(Struct):
                 verdict.excess = structs.replace(verdict.excess, ratio=typical.ratio, lost=typical.lost)
         elif not any(streak.marks[-3:]) or 2 * streak.slow < len(streak.marks) - 2:
             del self.streaks[phase, family]
-        elif streak.slow >= max(STREAK_STEPS, 0.8 * len(streak.marks)):
+        elif streak.slow >= max(_steps_needed(now - streak.since), 0.8 * len(streak.marks)):
             typical = streak.typical()
             patience = self.patience * (_PATIENCE_FOR_LARGER_INPUT if typical.usual_shape else 1)
             patience *= _PATIENCE_FOR_WHOLE_STEP if family == WHOLE_STEP else 1
