@@ -112,7 +112,8 @@ def score(arguments):
     print(f"sampled: {min(shares):.0%} to {max(shares):.0%} of a healthy run's calls were traced")
     for detector, values in delays.items():
         print(
-            f"{detector}: lasting verdict after {statistics.median(values):.0f} s (median), {max(values):.0f} s (longest)"
+            f"{detector}: lasting verdict after {statistics.median(values):.0f} s (median), "
+            f"{max(values):.0f} s (longest)"
         )
     print(f"verdicts on something else, in {sum(tried.values())} faulty runs: {dict(wrong)}")
 

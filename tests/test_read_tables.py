@@ -4,6 +4,7 @@ import gzip
 import json
 import quopri
 import random
+import re
 import textwrap
 
 import pytest
@@ -51,6 +52,9 @@ FORMS = {
     "repr": f"Out[3]: {CLEAN!r}",
     "notebook": json.dumps({"cells": [{"outputs": [{"text": CLEAN.splitlines(True)}]}]}, indent=1),
     "docker json log": "\n".join(json.dumps({"log": line + "\n", "stream": "stdout"}) for line in LINES),
+    "suffix": "".join(f"{line}  (train.py:88)\n" for line in LINES),
+    "decimal commas": re.sub(r"(?<=\d)\.(?=\d)", ",", CLEAN),
+    "markdown table": "".join(f"| {re.sub('  +', ' | ', line)} |\n" if "  " in line else f"{line}\n" for line in LINES),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -72,6 +76,12 @@ def test_a_table_cut_anywhere_gives_no_wrong_row():
         assert figures(profile)[0] == ROWS[: len(profile.operators)]
     [profile] = profiles_in(CLEAN[: CLEAN.index("26.2500") + 4])
     assert "Rows are missing" in profile.warnings[0]
+
+
+@pytest.mark.parametrize("damage", ["26.25OO", "99.2500"])
+def test_a_damaged_row_is_not_dropped_in_silence(damage):
+    [profile] = profiles_in(CLEAN.replace("26.2500", damage))
+    assert figures(profile)[0] == ROWS[1:] and "Rows are missing" in profile.warnings[0]
 
 
 def test_rows_alone():

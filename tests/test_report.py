@@ -103,7 +103,16 @@ def test_comparing_can_fail_a_build():
     )
     run(*compare, "--fail-over", "1.6")
     failed = run(*compare, "--fail-over", "20%", status=1)
+    Path("new").write_text(profiles.table([("dot", 33, 3.0), ("relu", 33, 1.0)]).replace("99.0000", "?"))
+    assert "rows missing" in run(*compare, "--fail-over", "20%", status=2).stderr
     assert failed.stdout.count("REGRESSION") == 1 and "'dot' takes 1.50x" in failed.stderr
+
+
+def test_a_cut_trace_says_so_and_the_last_memory_value_holds_to_the_end():
+    events = profiles.memory(0, 100) + profiles.memory(10, 200) + profiles.call("dot", 0, 100)
+    [whole], [cut] = profiles_in(profiles.trace(events)), profiles_in(profiles.header() + events)
+    assert whole.memory[0].mean_bytes == 190 and not whole.warnings
+    assert "no end" in cut.warnings[0]
 
 
 def test_saved_reports_open_again():

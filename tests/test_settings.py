@@ -54,6 +54,8 @@ def test_a_file_as_people_save_it(content):
         ("interval: .nan", ["interval", "seconds"]),
         ("port: [1, 2]", ["one plain value"]),
         ("port: 1\nport: 2", ["line 2", "also on line 1"]),
+        ("spool: false", ["Give a path"]),
+        ("host: localhost:80", ["address alone"]),
         ("port=1", ["key: value"]),
         ("a: b: c", ["line 1", "not valid YAML"]),
         ("port: &a [*a]", ["nested"]),

@@ -49,7 +49,7 @@ def _quantity(low: float, high: float, wanted: str, units: Mapping[str, float]) 
 
 
 def _seconds(low: float, high: float) -> Callable[[str], float]:
-    return _quantity(low, high, f"{low:g} to {high:.0f} seconds, or a unit as in 90s, 5m or 6h", _TIME_UNITS)
+    return _quantity(low, high, f"{low:g} to {high:.0f} seconds. The units ms, s, m, h and d may be given", _TIME_UNITS)
 
 
 def _whole(low: int, high: int) -> Callable[[str], int]:
@@ -75,7 +75,15 @@ def _url(text: str) -> str:
     return url.rstrip("/")
 
 
+def _host(text: str) -> str:
+    if text.count(":") == 1 or "/" in text:
+        raise ValueError("Give the address alone, such as 0.0.0.0; the port is a setting of its own.")
+    return text
+
+
 def _path(text: str) -> str:
+    if text.lower() in ("true", "false"):
+        raise ValueError("Give a path, or leave the setting out.")
     return os.path.abspath(os.path.expanduser(text))  # the script may change directory later
 
 
@@ -87,7 +95,7 @@ def _setting(default: Any, parse: Callable[[str], Any], help_text: str) -> Any:
 class Settings:
     enabled: bool = _setting(True, _boolean, "False turns everything off.")
     config: str | None = _setting(None, _path, "A YAML file with any of the other settings.")
-    host: str = _setting("127.0.0.1", str, "The address to listen on.")
+    host: str = _setting("127.0.0.1", _host, "The address to listen on.")
     port: int = _setting(10042, _whole(0, 65535), "The port, plus the local rank. 0 picks a free one.")
     web_config: str | None = _setting(None, _path, "A Prometheus web configuration file, for TLS.")
     rank: str | None = _setting(None, _rank, "The rank label. Unset: from the launcher, else 0.")
@@ -139,7 +147,8 @@ def flag_of(name: str) -> str:
 
 def _parse(name: str, value: object, place: str) -> object:
     if name not in FIELDS:
-        raise InputError(f"{place}: there is no setting '{name}'. {nearest(name, FIELDS)}")
+        fix = "Settings go at the top level." if isinstance(value, dict) else nearest(name, FIELDS)
+        raise InputError(f"{place}: there is no setting '{name}'. {fix}")
     text = str(value).strip()
     try:
         if not text or isinstance(value, (list, dict, tuple)):

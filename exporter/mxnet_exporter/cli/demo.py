@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
             if elapsed >= arguments.seconds:
                 break
             if elapsed >= next_line:
-                next_line += 5 if elapsed < 30 else 60
+                next_line += 5 if elapsed < 30 else 15
                 print(f"{elapsed:5.0f} s  loss {loss:.3f}", flush=True)
             if planted_at is None and arguments.fault != "none" and elapsed >= arguments.fault_after:
                 planted_at = elapsed
@@ -59,6 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         print()
     exporter.stop()
+    print("Done. To watch a script of your own: mxnet-exporter run train.py")
     return 0
 
 

@@ -49,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    settings: Settings | None
     try:
         settings = settings_from(arguments)
         if settings.web_config:
@@ -56,9 +57,9 @@ def run(arguments: argparse.Namespace) -> int:
         off = Finding(_NOTE, "The exporter is turned off by the 'enabled' setting.")
         first = Finding(_OK, "The settings are valid.") if settings.enabled else off
     except InputError as error:
-        settings, first = Settings(), Finding(_PROBLEM, str(error))
+        settings, first = None, Finding(_PROBLEM, str(error))
     levels = []
-    for finding in (first, _mxnet(), _gpus(), _port(settings), _scratch(settings)):
+    for finding in (first, _mxnet(), _gpus(), *((_port(settings), _scratch(settings)) if settings else ())):
         levels.append(finding.level)
         print(f"{finding.level:<8} {finding.text}", flush=True)
     return int(_PROBLEM in levels)

@@ -83,7 +83,8 @@ def load_profiles(location: str, nodes: Sequence[Node] | None = None) -> list[Pr
                 return list(filter(None, [profile_of_trace(source, reader, batches, nodes)]))
             return _from_stream(source, progress.track(_chunks(file)), nodes)
     except OSError as error:
-        raise InputError(f"{source}: cannot be read ({error.strerror or error}). Check the path.") from None
+        fix = f"For a running job, give http://{location}" if re.search(r":\d+/?$", location) else "Check the path."
+        raise InputError(f"{source}: cannot be read ({error.strerror or error}). {fix}") from None
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
@@ -152,10 +153,19 @@ def _from_text(source: str, text: str) -> list[Profile]:
         return _from_report(source, embedded[1] if embedded else text)
     if memory_csv.HEADER.search(text, 0, 10_000):
         allocations = memory_csv.read_memory_csv(text, source)
+        if not allocations:
+            raise InputError(f"{source}: the GPU memory profile has no rows. Dump it while the arrays are alive.")
         return [complete(Profile(source, "GPU memory profile", allocations=allocations), [])]
     if _SYMBOL.match(text[:200].encode()):
         raise InputError(f"{source}: this is a symbol, which has no times. Give a trace beside it.")
-    return [profile_of_table(source, table) for table in find_tables(text)]
+    profiles = [profile_of_table(source, table) for table in find_tables(text)]
+    if not profiles and "Total Count" in text:
+        raise InputError(
+            f"{source}: a table's heading is here, but no whole row. Were its lines cropped? Paste it again."
+        )
+    for number, profile in enumerate(profiles if len(profiles) > 1 else (), 1):
+        profile.number = number
+    return profiles
 
 
 def _from_report(source: str, text: str | bytes) -> list[Profile]:

@@ -11,6 +11,7 @@ import sys
 from ..errors import InputError
 from ..log import logger
 from ..report.compare import compare
+from ..report.from_table import ROWS_MISSING
 from ..report.model import Report
 from ..report.output import FORMATS, render, write_report
 from .inputs import is_symbol, load_profiles, load_symbol
@@ -70,6 +71,9 @@ def run(arguments: argparse.Namespace) -> int:
     slower = [change for item in report.comparisons for change in item.changes if change.regression]
     for change in slower:
         print(f"mxnet-exporter: {change.name!r} takes {change.ratio:.2f}x as long per call", file=sys.stderr)
+    incomplete = any(ROWS_MISSING in warning for profile in report.profiles for warning in profile.warnings)
+    if arguments.fail_over and incomplete and not slower:
+        raise InputError("a table has rows missing, so --fail-over cannot vouch for it. Give the whole table.")
     return 1 if slower else 0
 
 

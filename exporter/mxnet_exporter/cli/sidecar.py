@@ -40,7 +40,9 @@ def run(arguments: argparse.Namespace) -> int:
         while not signals:
             time.sleep(_POLL_SECONDS)
         return 0
-    if not settings.spool or os.path.isfile(settings.spool):
+    if settings.spool and os.path.isfile(settings.spool):
+        raise InputError(f"{settings.spool}: this is a file. Give --spool the trainers' directory.")
+    if not settings.spool:
         raise InputError("give --spool DIR, the directory that the trainers are given too.")
     reader = SpoolReader(settings.spool)
     service = Service(reader.runs)

@@ -18,11 +18,8 @@ _KINDS = {"in_arg": "parameters and inputs", "arg_grad": "gradients", "aux_state
 def read_memory_csv(text: str, source: str) -> list[Allocation]:
     lines = text.split("\n")
     first = next(index for index, line in enumerate(lines) if HEADER.search(line))
-    rows = csv.reader(
-        io.StringIO("\n".join(line.strip(" ") for line in lines[first:])),
-        delimiter=max(",;\t|", key=lines[first].count),
-        skipinitialspace=True,
-    )
+    body = "\n".join("" if line.lstrip().startswith("```") else line.strip(" ") for line in lines[first:])
+    rows = csv.reader(io.StringIO(body), delimiter=max(",;\t|", key=lines[first].count), skipinitialspace=True)
     sizes: Counter[tuple[str, str, str]] = Counter()
     try:
         header = [cell.strip().lower().replace("_", " ") for cell in next(rows)]

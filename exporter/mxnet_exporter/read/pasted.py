@@ -22,6 +22,7 @@ _TOKEN = re.compile(
     r"|(?<!\S)(?P<count>\d{1,20})(?P<figures>(?:\s+\d{1,20}\.\d{4}(?!\d)){1,4})"
     r"|(?P<gap>(?<!\S)(?:\.{3,}|…|\[\.\.\.\]|\[snip\])(?!\S))"
 )
+_UNREAD_ROW = re.compile(r"\d\.\d{4}(?:[ \t]+\d{1,20}\.\d{4}){2}")
 _JSON_TABLE = re.compile(r'\{\s*"(?:Time|Memory)"\s*:\s*\{')
 _KNOWN_SECTIONS = (*MEMORY_SECTIONS, API_SECTION, *reversed(OPERATOR_SECTIONS))
 
@@ -49,6 +50,8 @@ def _unwrap(text: str) -> str:
         text = text.replace("\\n", "\n").replace("\\t", "\t")
     if re.search(r"<(br|pre|p)\b", text):
         text = html.unescape(re.sub(r"</?(br|p|div|pre|code|span)\b[^<>]*>", "\n", text))
+    text = re.sub(r"(?<=\d),(?=\d{4}\b)", ".", re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))  # as in a spreadsheet
+    text = re.sub(r"(?m)^\|.*\|$", lambda row: row[0].replace("|", " "), text)  # a Markdown table
     return _COLOUR.sub("", text).replace("\u00a0", " ").replace("\u200b", "")
 
 
@@ -133,6 +136,7 @@ class _TableScanner:
         for token in _TOKEN.finditer(self._text):
             before = self._text[position : token.start()]
             position = token.end()
+            self._note_unread(before)
             if token["title"]:
                 self._begin(old_header=token["title"].endswith("."))
             elif token["rule"]:
@@ -146,9 +150,13 @@ class _TableScanner:
             else:
                 self._row(before, int(token["count"]), [float(x) for x in token["figures"].split()])
         rest = self._text[position:]
+        self._note_unread(rest)
         if self._inside and re.fullmatch(r"[-\s]*\n[ \t]*\w+(?: {2,}[\d.]+)+\s*", rest[:400]):
             self._tables[-1].incomplete = True
         return [table for table in self._tables if table.rows or table.memory]
+
+    def _note_unread(self, text: str) -> None:
+        self._tables[-1].incomplete |= self._inside and _UNREAD_ROW.search(text) is not None
 
     def _begin(self, old_header: bool) -> None:
         self._tables.append(Table(old_header=old_header))
@@ -172,6 +180,7 @@ class _TableScanner:
             self._tables[-1].incomplete |= self._inside and " " not in name
             return
         if not memory and not _is_row(section, count, figures):
+            self._tables[-1].incomplete |= self._inside
             return
         if (section, name) in self._seen:  # the next table, whose title was cut off
             old_header, kept, inside = self._tables[-1].old_header, self._section, self._inside
@@ -196,6 +205,7 @@ def _last_line(text: str) -> str:
 def _section_named(before: str) -> str:
     flat = " ".join(before[-200:].split())
     for known in _KNOWN_SECTIONS:
-        if flat == known or flat.endswith(" " + known):
+        suffixed = re.match(rf"{known}\s+[(\[]", _last_line(before))  # a logger's "(train.py:88)"
+        if flat == known or flat.endswith(" " + known) or suffixed:
             return known
     return _last_line(before).split("different entries.")[-1].split("time units.")[-1].strip()

@@ -57,6 +57,7 @@ class TraceReader:
         self.devices: dict[int | str, str] = dict(enumerate(devices))
         self.events = 0
         self.damaged = 0
+        self.ended = False  # whether the list of events was closed
         self._names: dict[str, str] = {}
         self._open: dict[tuple[int | str, int | str, str], list[int]] = {}
 
@@ -70,6 +71,7 @@ class TraceReader:
                 buffer = buffer[boundary.end() :]
             elif len(buffer) > 4 * _LONGEST_EVENT:
                 buffer = buffer[-_LONGEST_EVENT:]
+        self.ended = re.search(rb"\}\s*\]", buffer) is not None
         yield self._convert(self._decode(buffer))
 
     def join(self, encoded: bytes) -> TraceBatch:
@@ -77,6 +79,7 @@ class TraceReader:
         part = msgspec.msgpack.decode(encoded, type=_Part)
         self.events += part.events
         self.damaged += part.damaged
+        self.ended = part.ended
         for event in part.unusual:
             self._unusual(_decode_one(event), part.batch)
         return part.batch
@@ -208,6 +211,7 @@ class _Part(msgspec.Struct):
     unusual: List[bytes]
     events: int
     damaged: int
+    ended: bool
 
 
 class _PartReader(TraceReader):
@@ -226,7 +230,7 @@ def read_part(chunks: Iterable[bytes], devices: dict[int | str, str]) -> bytes:
     reader, whole = _PartReader(devices), TraceBatch()
     for batch in reader.read(chunks):
         whole.extend(batch)
-    return msgspec.msgpack.encode(_Part(whole, reader.unusual, reader.events, reader.damaged))
+    return msgspec.msgpack.encode(_Part(whole, reader.unusual, reader.events, reader.damaged, reader.ended))
 
 
 def first_boundary(data: bytes) -> int | None:

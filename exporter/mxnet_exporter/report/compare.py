@@ -25,7 +25,7 @@ def compare(new: Profile, old: Profile, fail_over: float | None) -> Comparison:
         regression = fail_over is not None and ratio is not None and ratio > fail_over and matters
         changes.append(Change(name, then.calls, now.calls, old_mean, mean, ratio, regression))
     changes.sort(key=lambda change: (not change.regression, -_effect(change)))
-    return Comparison(old.source, new.source, changes)
+    return Comparison(old.title, new.title, changes)
 
 
 def _effect(change: Change) -> float:

@@ -90,7 +90,7 @@ def _one_call_skews(profile: Profile) -> Iterator[str]:
     for row in profile.operators:
         first = row.first_seconds is not None
         long = row.first_seconds if first else row.max_seconds
-        if long is None or row.calls < 2 or (row.share or 0) < 0.02 or profile.live or found == 3:
+        if long is None or row.calls < 2 or (row.share or 0) < 0.02 or found == 3:
             continue
         rest = (row.total_seconds - long) / (row.calls - 1)
         mean = row.total_seconds / row.calls

@@ -65,16 +65,18 @@ def profile_of_run(run: Run, source: str | None = None) -> Profile:
 
 def _operators(run: Run) -> Iterator[Operator]:
     """Totals are exact but know no device, so they are split by device only if every call was traced."""
-    for name, tally in paced(run.totals.operators.items(), 1):
-        by_device = run.totals.latencies.get(name, {})
-        if len(by_device) > 1 and sum(histogram.count for histogram in by_device.values()) == tally.calls:
+    totals = run.totals
+    all_traced = totals.traced_calls == totals.calls
+    for name, tally in paced(totals.operators.items(), 1):
+        by_device = totals.latencies.get(name, {})
+        if all_traced and len(by_device) > 1:
             for device, one in by_device.items():
                 yield operator_row(name, device, one.count, one.total / 1e6, one.longest / 1e6, one)
             continue
         merged = Histogram()
         for histogram in by_device.values():
             merged.merge(histogram)
-        only = next(iter(by_device)) if by_device and merged.count == tally.calls else None
+        only = next(iter(by_device), None) if all_traced else None
         yield operator_row(name, only, tally.calls, tally.seconds, tally.longest, merged)
 
 

@@ -7,6 +7,8 @@ from ..window import OWN_PREFIX
 from .findings import complete
 from .model import Memory, Profile, UserRange, operator_row
 
+ROWS_MISSING = "Rows are missing"
+
 
 def profile_of_table(source: str, table: Table) -> Profile:
     profile = Profile(source, "table", memory=[Memory(row.device, row.highest) for row in table.memory])
@@ -30,9 +32,7 @@ def profile_of_table(source: str, table: Table) -> Profile:
             "Every operator's count is even. If this table is from MXNet 1.5, calls and total times are doubled."
         )
     if table.incomplete:
-        profile.warnings.append(
-            "Rows are missing: the table is cut short, so totals and shares cover only what is here."
-        )
+        profile.warnings.append(f"{ROWS_MISSING}: the table is cut short or damaged, so totals cover only the rest.")
     if table.rounded:
         profile.warnings.append("MXNet's JSON tables keep only 4 significant digits.")
     return complete(profile, [])

@@ -43,15 +43,19 @@ def profile_of_trace(
         if not reader.events:
             return None
         profile = summary.finish(source)
+    if not reader.ended:
+        profile.warnings.append(
+            "The trace has no end: it is still being written, or was cut. A cut can lose a whole device's calls."
+        )
     if reader.damaged:
-        profile.warnings.append(f"{reader.damaged} events were cut or damaged, and are left out.")
-    if not profile.operators:
+        profile.warnings.append(f"Events that were cut or damaged, and are left out: {reader.damaged}.")
+    if not reader.devices:
+        profile.warnings.append("The trace's start is missing, so devices are unknown and calls may be lost.")
+    elif not profile.operators and reader.ended:
         profile.warnings.append(
             "The trace holds no operator call. Profile with profile_imperative=True and profile_symbolic=True, "
             "and call mx.nd.waitall() before the dump."
         )
-    elif any(row.device is None for row in profile.operators):
-        profile.warnings.append("The trace's header is missing, so devices are unknown.")
     return profile
 
 
@@ -142,6 +146,8 @@ class _Summary:
             curve = MemoryCurve()
             for samples in order.batches():
                 curve.add(samples)
+            if curve.last and self._span and self._span[1] > curve.last[0]:  # the last value holds to the end
+                curve.add([(self._span[1], curve.last[1])])
             profile.memory.append(Memory(device, curve.peak, None if curve.mean is None else round(curve.mean)))
         profile.devices = [Device(name, busy.microseconds / span) for name, busy in self._busy.items() if name and span]
         profile.ranges = [

@@ -134,6 +134,11 @@ class Profile(Struct):
     anomalies: List[Anomaly] = []
     graph: Optional[Graph] = None
     live: Optional[Live] = None
+    number: Optional[int] = None  # where the source holds several
+
+    @property
+    def title(self) -> str:
+        return f"{self.source} #{self.number}" if self.number else self.source
 
 
 class Change(Struct):

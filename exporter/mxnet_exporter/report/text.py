@@ -63,9 +63,11 @@ def _bullets(title: str, items: Sequence[str]) -> Iterator[str]:
 
 
 def _profile(profile: Profile, top: int) -> Iterator[str]:
-    title = _plain(f"{profile.source} ({profile.format}{', ' + profile.live.state if profile.live else ''})")
+    title = _plain(f"{profile.title} ({profile.format}{', ' + profile.live.state if profile.live else ''})")
     yield from ("", title, "=" * min(len(title), _WIDTH))
-    yield from _bullets("Findings", profile.findings or ["Nothing stands out."])
+    yield from _bullets(
+        "Findings", profile.findings or ["Nothing stands out."] * bool(profile.operators or profile.kernels)
+    )
     yield from _bullets("Warnings", profile.warnings)
     yield from _bullets("Summary", list(_summary(profile)))
     for device in dict.fromkeys(row.device for row in profile.operators):
@@ -125,7 +127,8 @@ def _copies(profile: Profile) -> Iterator[str]:
     compute = profile.seconds_by_kind.get(COMPUTE) or sum(kernel.total_seconds for kernel in profile.kernels)
     if rows and compute:
         rows.append(("(compute)", "", duration(compute), ""))
-    yield from _table("Copies against compute", ("direction", "calls", "time", "bytes"), rows, 0)
+    title = "Copies against compute" + (" (bytes and time cover different copies)" if profile.live else "")
+    yield from _table(title, ("direction", "calls", "time", "bytes"), rows, 0)
 
 
 def _details(profile: Profile, top: int) -> Iterator[str]:

@@ -9,7 +9,7 @@ function findingsCard(profile, served) {
       const alarm = alarms.find((start) => text.startsWith(start));
       return alarm ? [el("p", { class: "alarm" }, alarm), el("p", {}, text.slice(alarm.length))] : el("p", {}, text);
     }),
-    !profile.findings.length && el("p", {}, "Nothing stands out."),
+    !profile.findings.length && el("p", {}, profile.operators.length + profile.kernels.length ? "Nothing stands out." : "No operator times to judge."),
     served && alarms.length > 0 && el("p", {}, el("button", { onclick: accept }, "Accept this speed as normal")),
     profile.warnings.map(note));
   section.classList.add("findings", ...(alarms.length ? ["alarm"] : []));
@@ -132,7 +132,7 @@ function profileArticle(profile, key, served) {
   const side = [devicesCard(key, profile), copiesCard(key, profile)].filter(Boolean);
   const operators = operatorsCard(key, profile, side.length ? 8 : 12);
   return el("article", {},
-    !served && el("h2", {}, profile.source, el("span", { class: "soft" }, ` ${profile.format}`)),
+    !served && el("h2", {}, profile.source, profile.number && ` #${profile.number}`, el("span", { class: "soft" }, ` ${profile.format}`)),
     findingsCard(profile, served),
     tiles(profile),
     profile.live && historyCharts(profile),
