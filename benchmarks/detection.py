@@ -119,11 +119,10 @@ def score(arguments):
 
 
 def healthy(arguments):
-    """Two at a time, each the other's noisy neighbour."""
+    """All at once, each the others' noisy neighbour."""
     seconds = 60 * arguments.minutes / len(NAMES)
-    for pair in zip(NAMES[:2], NAMES[2:]):
-        for job in [subprocess.Popen([sys.executable, __file__, "watch", name, str(seconds)]) for name in pair]:
-            job.wait(seconds + 300)
+    for job in [subprocess.Popen([sys.executable, __file__, "watch", name, str(seconds)]) for name in NAMES]:
+        job.wait(seconds + 300)
 
 
 def watch(arguments):

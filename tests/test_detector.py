@@ -101,6 +101,11 @@ def test_a_starved_engine_blames_no_operator(job):
     assert verdicts
 
 
+def test_a_stall_that_wanders_among_an_operators_calls_is_no_slowdown(job):
+    assert job.train(40, lambda step, name, index: 20 if index == (0, 2)[step % 2] else 1, cpu_wait=0.05) == []
+    assert job.train(15, lambda step, name, index: 20 if index == 2 else 1, cpu_wait=0.05)
+
+
 def test_the_factor_is_a_setting(job):
     assert job.train(30, rnn(3)) == []
     keen = Job(slowdown_factor=3)

@@ -31,7 +31,9 @@ def read_nvprof(path: str, source: str) -> tuple[list[Kernel], list[Copy]]:
                     "JOIN StringTable s ON s._id_ = k.name GROUP BY 1, 2"
                 )
                 for name, device, calls, nanoseconds in database.execute(query):
-                    kernels.append(Kernel(str(name), calls, nanoseconds / 1e9, f"gpu/{device}"))
+                    kernels.append(
+                        Kernel(str(name), calls, nanoseconds / 1e9, f"gpu/{device}", _function_of(str(name)))
+                    )
             for table in tables.intersection(_COPY_TABLES):
                 query = f"SELECT copyKind, COUNT(*), SUM(end - start), SUM(bytes) FROM {table} GROUP BY 1"
                 for kind, *figures in database.execute(query):
@@ -43,7 +45,7 @@ def read_nvprof(path: str, source: str) -> tuple[list[Kernel], list[Copy]]:
     return kernels, [Copy(way, calls, time / 1e9, size) for way, (calls, time, size) in copies.items()]
 
 
-def short_kernel_name(mangled: str) -> str:
+def _function_of(mangled: str) -> str:
     """`_ZN5cudnn6detail4convIf…` as `cudnn::detail::conv`: the function, without its parameters."""
     prefix = re.match(r"_ZN?", mangled)
     parts, position = [], prefix.end() if prefix else len(mangled)

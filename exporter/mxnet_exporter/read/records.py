@@ -80,6 +80,7 @@ class Kernel(Struct):
     calls: int
     total_seconds: float
     device: Optional[str] = None
+    function: str = ""  # `name`, readable
 
 
 class Copy(Struct):

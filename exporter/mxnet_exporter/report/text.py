@@ -5,7 +5,6 @@ from __future__ import annotations
 import textwrap
 from typing import Callable, Iterator, Sequence
 
-from ..read.nvprof import short_kernel_name
 from ..stats.kinds import BOOKKEEPING, COMPUTE
 from ..units import duration, size
 from .model import Comparison, Operator, Profile, Report
@@ -138,9 +137,7 @@ def _details(profile: Profile, top: int) -> Iterator[str]:
     yield from _table("Counters", ("domain", "name", "last value"), counters, top, 2)
     api = [(r.name, _count(r.calls), _known(r.total_seconds, duration)) for r in profile.c_api]
     yield from _table("C API (mostly waiting for the operators above)", ("function", "calls", "time"), api, top and 5)
-    kernels = [
-        (short_kernel_name(k.name), k.device or "", _count(k.calls), duration(k.total_seconds)) for k in profile.kernels
-    ]
+    kernels = [(k.function, k.device or "", _count(k.calls), duration(k.total_seconds)) for k in profile.kernels]
     yield from _table("GPU kernels", ("kernel", "device", "calls", "time"), kernels, top, 2)
     kinds: dict[tuple[str, str], int] = {}
     for item in profile.allocations:

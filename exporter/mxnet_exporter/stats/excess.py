@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from statistics import median_low
-from typing import Dict, Iterable, NamedTuple, Optional, Sequence
+from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence
 
 from msgspec import Struct
 
@@ -30,6 +30,7 @@ class Excess(Struct):
     slow_calls: int = 1
     position: Optional[int] = None  # among the operator's calls in the step, if one stands out
     positions: int = 0
+    slow_positions: List[int] = []
     operator_lost: float = 0.0  # by all its calls: none, if two calls merely swapped places
     usual_shape: Optional[str] = None  # set when the input was larger
     step: Optional[int] = None
@@ -104,7 +105,7 @@ def _excess(name: str, baseline: Baseline, durations: list[int], trigger: float)
     slow = [index for index, (now, usual) in enumerate(zip(durations, baseline.usual)) if now >= trigger * usual]
     if not slow:
         return None
-    total = sum(durations)
+    total, all_slow = sum(durations), slow
     now, usual = sum(durations[index] for index in slow), sum(baseline.usual[index] for index in slow)
     position: int | None = max(slow, key=lambda index: durations[index] - baseline.usual[index])
     if position is not None and durations[position] - baseline.usual[position] >= 0.9 * (now - usual):
@@ -120,6 +121,7 @@ def _excess(name: str, baseline: Baseline, durations: list[int], trigger: float)
         (now - usual) / 1e6,
         slow_calls=len(slow),
         position=position,
+        slow_positions=all_slow,
         operator_lost=(total - baseline.total) / 1e6,
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from statistics import median_low
 from typing import Dict, List, Optional, Tuple
 
@@ -28,6 +29,13 @@ class Streak(Struct):
     @property
     def slow(self) -> int:
         return sum(mark is not None for mark in self.marks)
+
+    def is_scheduler(self) -> bool:
+        """On a starved machine some call is stalled in every step, but not the same one."""
+        marks = [mark for mark in self.marks if mark]
+        places = Counter((mark.operator, place) for mark in marks for place in mark.slow_positions or [0])
+        explained = median_low(mark.unexplained / max(mark.lost, 1e-9) for mark in marks) < 0.5
+        return explained and max(places.values()) < 0.8 * len(marks)
 
     def typical(self) -> Excess:
         marks = [mark for mark in self.marks if mark]
@@ -64,7 +72,7 @@ class Lasting(Struct):
             typical = streak.typical()
             patience = self.patience * (_PATIENCE_FOR_LARGER_INPUT if typical.usual_shape else 1)
             patience *= _PATIENCE_FOR_WHOLE_STEP if family == WHOLE_STEP else 1
-            if now - streak.since >= patience and self.bar.is_grave(typical):
+            if now - streak.since >= patience and self.bar.is_grave(typical) and not streak.is_scheduler():
                 return Verdict(LASTING, typical, now)
         return None
 

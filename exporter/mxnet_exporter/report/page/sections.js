@@ -122,7 +122,7 @@ function detailCards(key, profile) {
   return [
     listed("Ranges and markers", profile.ranges, seconds, [text("domain"), text("name"), ...timed]),
     listed("Counters", profile.counters, () => null, [text("domain"), text("name"), ["last value", (row) => count(row.value)]]),
-    listed("GPU kernels", profile.kernels, seconds, [text("name"), text("device"), ...timed]),
+    listed("GPU kernels", profile.kernels, seconds, [text("function"), text("device"), ...timed]),
     listed("Memory by layer and kind", profile.allocations, (row) => row.bytes, [text("layer"), text("kind"), text("device"), ["size", (row) => bytes(row.bytes)]]),
     listed("C API, mostly waiting for the operators above", profile.c_api, seconds, [text("name"), ...timed]),
   ];
