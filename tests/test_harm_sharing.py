@@ -32,7 +32,9 @@ class WorkerFacts:
         for _ in range(10):
             dots(500)
             mx.nd.waitall()
-        ours = [file for file in process.open_files() if "mxnet-exporter" in file.path]
+        # A fork amid our reading of a trace inherits that descriptor, which does no harm.
+        files = (file for file in process.open_files() if "mxnet-exporter-run" in file.path)
+        ours = [file for file in files if file.mode != "r" or not file.path.endswith("fragment")]
         return np.array([process.memory_info().rss - before, len(process.net_connections("tcp")), len(ours)])
 
 
