@@ -1,6 +1,6 @@
-"""Memory, descriptors, threads and disk over a long run that nobody scrapes: soak.py [MINUTES [MODE]]
+"""Memory, descriptors, threads and disk over a long run that nobody scrapes: soak.py [MINUTES [WORKLOAD]]
 
-The same job runs beside it without the exporter, and "ours" is the difference in resident memory.
+WORKLOAD is tiny_mlp, or deep_mlp for a GPU-like call rate. The same job runs beside it without the exporter, and "ours" is the difference in resident memory.
 """
 
 import json
@@ -14,18 +14,19 @@ from pathlib import Path
 import psutil
 
 
-def train(minutes, mode):
+def train(minutes, workload, exported):
     import mxnet_exporter
 
-    exporter = mode != "off" and mxnet_exporter.start(port=0, mode=mode)
+    exporter = exported and mxnet_exporter.start(port=0)
     import workloads
 
-    step, steps, end = workloads.make("tiny_mlp"), 0, time.monotonic() + 60 * minutes
+    step, steps, end = workloads.make(workload), 0, time.monotonic() + 60 * minutes
     while time.monotonic() < end:
         step()
         steps += 1
     if exporter:
         exporter.flush()
+        layers = {"tiny_mlp": 3, "deep_mlp": 30}[workload]
         profile = json.load(urllib.request.urlopen(exporter.url + "/report.json"))["profiles"][0]
         calls = {row["name"]: row["calls"] for row in profile["operators"]}
         print(
@@ -33,17 +34,17 @@ def train(minutes, mode):
             f"verdicts: {profile['live']['standing']}"
         )
         print(
-            f"FullyConnected: {calls['FullyConnected']:,} counted, {3 * steps:,} made; "
+            f"FullyConnected: {calls['FullyConnected']:,} counted, {layers * steps:,} made; "
             f"steps: {profile['phases'][0]['steps']:,} counted, {steps:,} made"
         )
-        assert calls["FullyConnected"] == 3 * steps == 3 * profile["phases"][0]["steps"]
+        assert calls["FullyConnected"] == layers * steps == layers * profile["phases"][0]["steps"]
 
 
-def watch(minutes, mode):
+def watch(minutes, workload):
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, __file__, "--train"]
-        plain = psutil.Popen([*command, "0.5", "off"])
-        job = psutil.Popen([*command, str(minutes), mode], env={**os.environ, "TMPDIR": scratch})
+        plain = psutil.Popen([*command, "0.5", workload])
+        job = psutil.Popen([*command, str(minutes), workload, "exported"], env={**os.environ, "TMPDIR": scratch})
         time.sleep(25)
         baseline = plain.memory_info().rss
         print("| minute | ours, MB | descriptors | threads | most disk, MB |\n|---|---|---|---|---|")
@@ -55,7 +56,7 @@ def watch(minutes, mode):
                 if minute >= due:
                     ours = (job.memory_info().rss - baseline) / 1e6
                     print(
-                        f"| {minute:.0f} | {ours:.1f} | {job.num_fds()} | "
+                        f"| {minute:.1f} | {ours:.1f} | {job.num_fds()} | "
                         f"{job.num_threads()} | {most_disk / 1e6:.1f} |",
                         flush=True,
                     )
@@ -69,6 +70,6 @@ def watch(minutes, mode):
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--train"]:
-        train(float(sys.argv[2]), sys.argv[3])
+        train(float(sys.argv[2]), sys.argv[3], bool(sys.argv[4:]))
     else:
-        watch(float(sys.argv[1]) if sys.argv[1:] else 20, sys.argv[2] if sys.argv[2:] else "auto")
+        watch(float(sys.argv[1]) if sys.argv[1:] else 20, sys.argv[2] if sys.argv[2:] else "tiny_mlp")

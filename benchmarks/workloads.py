@@ -128,6 +128,7 @@ def rare_long_sequence(every=300):
 
 WORKLOADS = {
     "tiny_mlp": lambda seed: steady(mlp(64, 32), (32, 64)),
+    "deep_mlp": lambda seed: steady(mlp(*[8] * 29), (4, 8), hybridize={}),
     "lenet": lambda seed: steady(lenet(), (64, 1, 28, 28)),
     "resnet18": lambda seed: steady(resnet18(), (8, 3, 64, 64), hybridize={}),
     "lstm": lambda seed: steady(Recurrent(), (16, 20), tokens=True),

@@ -109,7 +109,7 @@ class Settings:
         _quantity(0, 1, "a share from 0 to 1, or a percentage such as 2%", {"%": 0.01}),
         "The share of one core that tracing and parsing may use.",
     )
-    interval: float = _setting(1.0, _seconds(0.05, 10), "Seconds between two reads of the profiler.")
+    interval: float = _setting(1.0, _seconds(0.05, 10), "Most seconds between two reads of the profiler.")
     slowdown_factor: float = _setting(
         10.0, _quantity(3, 1000, "a number from 3 to 1000", {"x": 1}), "The slowdown that must be caught."
     )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 _RESERVE_SECONDS = 120.0  # of budget, saved for when something looks wrong
 _MOST_CALLS_AT_ONCE = 100_000  # about 100 MB of trace
+_CALLS_IN_A_WINDOW = 8000
 _CALLS_IN_A_BURST = 2000
 _LIGHT_REST = 60.0  # times as long as the recording before it
 
@@ -20,7 +21,7 @@ class Schedule:
     """Half the budget pays for routine bursts. The other half fills a reserve, which starts full."""
 
     def __init__(self, mode: str, budget: float, interval: float) -> None:
-        self._mode, self._budget, self._interval = mode, budget, interval
+        self._mode, self._budget, self._longest = mode, budget, interval
         self._routine = 0.0
         self._reserve = budget * _RESERVE_SECONDS
         self._cost_per_call = 30e-6
@@ -51,6 +52,11 @@ class Schedule:
             self._reserve -= trace_cpu - routine
         self._reserve = min(self._reserve, self._budget * _RESERVE_SECONDS)
         self._routine = min(self._routine, 2 * self._cost(max(self._burst_seconds(), self._interval)) + 2 * earned)
+
+    @property
+    def _interval(self) -> float:
+        """Shorter at high call rates: MXNet queues 2 kB for each call until it is drained."""
+        return min(self._longest, max(_CALLS_IN_A_WINDOW / max(self._call_rate, 1.0), 0.05))
 
     def _burst_seconds(self) -> float:
         """Long enough to hold some whole steps: the two at its edges are lost."""
@@ -91,7 +97,7 @@ class Schedule:
             self._burst_left = min(self._burst_seconds(), 5.0)
             self._rest_left = self._burst_left + min(max(_LIGHT_REST * self._burst_left, 15.0), 60.0)
         if self._burst_left < 0.01:
-            return Plan(self._interval, False, record=False)
+            return Plan(self._longest, False, record=False)
         self._from_reserve = True
         affordable = self._routine + self._reserve > self._cost(self._burst_left)
         return Plan(min(self._burst_left, self._interval), may_trace and affordable)
