@@ -20,6 +20,7 @@ _WARM_UP_STEPS = 15
 _SECONDS_BETWEEN_ROUNDS = 300.0  # of the same input
 _SECONDS_BETWEEN_INPUTS = 20.0
 _SECONDS_BETWEEN_REQUESTS = 2.0
+_SECONDS_UNTIL_A_REQUEST_LAPSES = 120.0
 _MOST_INPUTS = 8
 _REST_PER_SECOND_SPENT = 300  # automatic rounds take at most a third of a percent
 
@@ -44,7 +45,7 @@ class Mapper:
         self._steps = 0
         self._left = 0
         self._requested = False
-        self._ended_at = self._rest_until = 0.0
+        self._asked_at = self._ended_at = self._rest_until = 0.0
         self._stopped = False
 
     def prepare(self, requested: bool, possible: bool) -> bool:
@@ -53,7 +54,9 @@ class Mapper:
         self._requested |= requested
         possible = possible and self._source.ready() and not self._stopped
         if self._requested and possible and now - self._ended_at > _SECONDS_BETWEEN_REQUESTS:
-            self._requested, self._left = False, _STEPS_IN_A_ROUND
+            self._requested, self._left, self._asked_at = False, _STEPS_IN_A_ROUND, now
+        if not self._automatic and now - max(self._asked_at, self._ended_at) > _SECONDS_UNTIL_A_REQUEST_LAPSES:
+            self._left = 0  # or a loop that we cannot follow would keep light mode recording
         self.armed = possible and (self._left > 0 or (self._automatic and now >= self._rest_until))
         return self.recording is not None or (self.armed and self._left > 0)
 
