@@ -104,6 +104,8 @@ def score(arguments):
             for fault in lasting:
                 named = replay(recording, fault, sampled=True, until_paged=True).paged.get(fault.operator)
                 delays["sampled, at a step a second"].append(named[0] if named else float("inf"))
+                if arguments.verbose and (not named or named[0] > 75):
+                    print(f"{path.name}, at a step a second: {fault} gave {named}")
     print(f"\n{seconds:.0f} s of recordings; faults of {FAULT_RATIO}x")
     print("| detector | false alarms | " + " | ".join(tried) + " |\n|" + "---|" * (len(tried) + 2))
     for detector in ("10x median", "window mean", "traced", "sampled"):

@@ -56,11 +56,11 @@ def timed(*arguments):
 def compare(gigabytes):
     script = os.path.abspath(__file__)
     print("| GB | report: s, CPU s, MB | json.load: s, CPU s, MB | speed-up |\n" + "|---" * 4 + "|")
-    for share in (0.25, 1):
+    for share in (1, 0.25):
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
             subprocess.run([sys.executable, script, "--write", str(1e9 * gigabytes * share)], check=True, timeout=1800)
-            for _ in range(3):
+            for _ in range(2):
                 report, *ours = timed("-m", "mxnet_exporter", "report", "trace.json", "--format", "json")
                 truth, *theirs = timed(script, "--loop")
                 rows = report["profiles"][0]["operators"]

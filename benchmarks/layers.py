@@ -12,7 +12,7 @@ import time
 import urllib.request
 
 NETWORKS = ("mlp", "resnet18", "branches", "lstm")
-MODES = ("imperative", "hybridized", "static", "module")
+MODES = {"imperative": None, "hybridized": {}, "static": {"static_alloc": True, "static_shape": True}, "module": None}
 GROWTH = 3  # times: what counts as having got the extra time
 
 
@@ -80,14 +80,15 @@ def measure(exporter, network, mode, heavy):
     for name, parameter in net.collect_params().items():
         if network in ("resnet18", "branches"):  # shapes cannot be inferred back through the slice
             parameter.shape = shapes[name]
-    flags = {"hybridized": {}, "static": {"static_alloc": True, "static_shape": True}}.get(mode)
+    flags = MODES[mode]
     loop = workloads.ModuleLoop(net, shape) if mode == "module" else workloads.GluonLoop(net, flags)
     data, run = workloads.batch(shape), exporter._session.service.runs()[0]
     loop.train(*data)
     loop.train(*data)
     run.graphs.all.clear()
     while not (run.graphs.all and run.graphs.all[-1].steps >= 3):
-        run.want_layers() if not exporter._session.probe.attachment.steps.mapper._left else None
+        if not exporter._session.probe.attachment.steps.mapper._left:
+            run.want_layers()
         loop.train(*data)
         exporter.flush()
     with urllib.request.urlopen(exporter.url + "/graph.json") as response:
