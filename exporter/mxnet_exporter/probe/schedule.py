@@ -40,6 +40,8 @@ class Schedule:
         self._rest_left -= seconds
         if recorded > 0:
             self._call_rate = max(calls / recorded, 0.5 * self._call_rate)
+        if steps and not self._step_seconds:  # training has begun: light mode must not sit out its start
+            self._rest_left = 0.0
         if steps:
             self._step_seconds = seconds / steps if steps > 1 else max(seconds, 0.8 * self._step_seconds)
         elif self._step_seconds:
