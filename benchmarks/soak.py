@@ -1,6 +1,6 @@
 """Memory, descriptors, threads and disk over a long run that nobody scrapes: soak.py [MINUTES [WORKLOAD]]
 
-WORKLOAD is tiny_mlp, or deep_mlp for a GPU-like call rate.
+WORKLOAD is tiny_mlp, or deep_mlp for many calls a step.
 The same job runs beside it without the exporter, and "ours" is the difference in resident memory.
 """
 
