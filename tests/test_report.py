@@ -173,6 +173,13 @@ def test_a_large_trace_reads_the_same_on_several_cores():
     assert sum(row["calls"] for row in from_file["operators"]) == 45_000 and not from_file["warnings"]
 
 
+def test_a_report_is_the_same_whatever_the_hash_seed():
+    Path("trace").write_text(profiles.trace(*(profiles.call(f"op{n % 7}", 10 * n, 5, n % 2) for n in range(50))))
+    reports = [reported("trace", env={**os.environ, "PYTHONHASHSEED": str(seed)})[0] for seed in range(6)]
+    assert [device["device"] for device in reports[0]["devices"]] == ["cpu/0", "gpu/0"]
+    assert reports == 6 * reports[:1]
+
+
 def test_a_progress_bar_on_a_terminal_only():
     Path("trace").write_text(profiles.header() + profiles.call("dot", 0, 5) * 200_000)
     ours, theirs = pty.openpty()

@@ -149,7 +149,9 @@ class _Summary:
             if curve.last and self._span and self._span[1] > curve.last[0]:  # the last value holds to the end
                 curve.add([(self._span[1], curve.last[1])])
             profile.memory.append(Memory(device, curve.peak, None if curve.mean is None else round(curve.mean)))
-        profile.devices = [Device(name, busy.microseconds / span) for name, busy in self._busy.items() if name and span]
+        profile.devices = [
+            Device(name, self._busy[name].microseconds / span) for name in sorted(self._busy) if name and span
+        ]
         profile.ranges = [
             UserRange(domain, name, tally.calls, None if is_marker else tally.seconds)
             for (domain, name, is_marker), tally in sorted(self._ranges.items(), key=lambda item: -item[1].seconds)

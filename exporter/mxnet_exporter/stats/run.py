@@ -114,7 +114,7 @@ class Run:
         if window.memory_complete is None:
             memory.clear()
             return
-        for device in {*memory, *rows}:
+        for device in sorted({*memory, *rows}):
             samples = trace.memory.get(device, [])
             state = memory.setdefault(device, LiveMemory())
             state.advance(window.elapsed, rows.get(device), samples[-1][1] if samples else None)
