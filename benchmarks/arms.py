@@ -1,5 +1,6 @@
 """The set-ups that cost.py compares. Each can be switched on and off inside one training process."""
 
+import os
 import signal
 import socket
 import subprocess
@@ -123,6 +124,8 @@ class Exporter(Nothing):
             probe.be_polite()
             self.clock.repeat(lambda: running._plan.seconds, running.flush)
 
+        # The exporter would set this to 0 for the off turns too. These workloads do not bulk while it records.
+        os.environ["MXNET_EXEC_BULK_EXEC_TRAIN"] = "1"
         probe.Probe._loop = loop
         probe.time = profiler.time = mapper.time = self.clock
         process.time = type("Clock", (), {"monotonic": self.clock.monotonic, "process_time": time.process_time})
@@ -152,6 +155,7 @@ class Exporter(Nothing):
 
     def warmed_up(self):
         self._probe._schedule._reserve = 0.0
+        assert not any("(bulked)" in run.totals.operators for run in self._exporter._session.service.runs())
 
     def own_seconds(self):
         groups = (self._probe.sources, self._attachment.sources, self._exporter._session.service.sources)

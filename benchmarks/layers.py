@@ -1,10 +1,11 @@
 """Is each call put on the right layer? layers.py [NETWORK [MODE]]
 
 The truth does not come from the mapping. Each layer with weights in turn is made far heavier (by more rows
-for a convolution, by width otherwise), and its time must grow, forward and backward: a call given to another
-layer would take the extra time with it.
+for a convolution, by width otherwise), with its activation if it has one. The time of each must grow, forward and
+backward: a call given to another layer would take the extra time with it.
 """
 
+import itertools
 import json
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import time
 import urllib.request
 
 NETWORKS = ("mlp", "resnet18", "branches", "lstm")
-MODES = {"imperative": None, "hybridized": {}, "static": {"static_alloc": True, "static_shape": True}, "module": None}
+MODES = ("imperative", "hybridized", "static", "module")
 GROWTH = 3  # times: what counts as having got the extra time
 
 
@@ -59,8 +60,7 @@ def build(network, heavy):
                 # 128 copies of the batch: far more work in one call, and the same output.
                 weights = (weight,) if bias is None else (weight, bias)
                 out = F.Convolution(F.tile(x, reps=(128, 1, 1, 1)), *weights, name="fwd", **layer._kwargs)
-                out = F.slice_axis(out, axis=0, begin=0, end=2)
-                return layer.act(out) if layer.act else out
+                return F.slice_axis(layer.act(out) if layer.act else out, axis=0, begin=0, end=2)
 
             layer.hybrid_forward = hybrid_forward
     shape = (2, 3, 32, 32) if network == "resnet18" else (2, 16, 16, 16)
@@ -80,8 +80,7 @@ def measure(exporter, network, mode, heavy):
     for name, parameter in net.collect_params().items():
         if network in ("resnet18", "branches"):  # shapes cannot be inferred back through the slice
             parameter.shape = shapes[name]
-    flags = MODES[mode]
-    loop = workloads.ModuleLoop(net, shape) if mode == "module" else workloads.GluonLoop(net, flags)
+    loop = workloads.loop_in(mode, net, shape)
     data, run = workloads.batch(shape), exporter._session.service.runs()[0]
     loop.train(*data)
     loop.train(*data)
@@ -103,9 +102,10 @@ def check(network, mode):
     exporter = mxnet_exporter.start(port=0, layers="request", interval=10)
     time.sleep(0.4)
     plain, names = measure(exporter, network, mode, None)
-    operator = {"mlp": "FullyConnected", "lstm": "RNN"}.get(network, "Convolution")
+    operators = [{"mlp": "FullyConnected", "lstm": "RNN"}.get(network, "Convolution")]
+    operators += ["Activation"] * (network in ("mlp", "branches"))
 
-    def times(graph, way):
+    def times(graph, operator, way):
         nodes = [node for node in graph["nodes"] if node["operator"] == operator and node["exact"]]
         owners = (
             (next((name for name in names if f"{node['layer']}_".startswith(name)), None), node) for node in nodes
@@ -115,15 +115,15 @@ def check(network, mode):
     right = wrong = doubt = 0
     for heavy in names:
         graph, _ = measure(exporter, network, mode, heavy)
-        for way in ("forward", "backward"):
-            before, after = times(plain, way), times(graph, way)
+        for operator, way in itertools.product(operators, ("forward", "backward")):
+            before, after = times(plain, operator, way), times(graph, operator, way)
             if heavy not in after.keys() & before.keys():
                 doubt += 1
             elif after[heavy] > GROWTH * before[heavy]:
                 right += 1
             else:
                 wrong += 1
-                print(f"  {heavy} {way}: {before[heavy]} to {after[heavy]}", file=sys.stderr)
+                print(f"  {heavy} {operator} {way}: {before[heavy]} to {after[heavy]}", file=sys.stderr)
     share = plain["attributed_share"]
     work = sum(
         (node["forward_seconds"] or 0) + (node["backward_seconds"] or 0) for node in plain["nodes"] if node["exact"]

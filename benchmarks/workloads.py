@@ -58,6 +58,14 @@ def batch(shape, tokens=False):
     return data, nd.random.randint(0, 10, (shape[0],)).astype("float32")
 
 
+HYBRIDIZE = {"imperative": None, "hybridized": {}, "static": {"static_alloc": True, "static_shape": True}}
+
+
+def loop_in(mode, net, shape, optimizer="sgd"):
+    """`mode` is "module" or a key of HYBRIDIZE."""
+    return ModuleLoop(net, shape) if mode == "module" else GluonLoop(net, HYBRIDIZE[mode], optimizer)
+
+
 class GluonLoop:
     def __init__(self, net, hybridize=None, optimizer="sgd", sync=True):
         self.net, self.sync = net, sync

@@ -32,8 +32,7 @@ def train(mode, network, exporter_mode):
             ]
         ),
     )
-    flags = {"hybridized": {}, "static": {"static_alloc": True, "static_shape": True}}.get(mode)
-    loop = workloads.ModuleLoop(net, shape) if mode == "module" else workloads.GluonLoop(net, flags, "adam")
+    loop = workloads.loop_in(mode, net, shape, "adam")
     for _ in range(30):
         print(float(loop.train(*workloads.batch(shape))).hex())
         time.sleep(0.01)
@@ -62,11 +61,7 @@ def test_nothing_of_the_scripts_is_kept_alive(mode, steps):
     import workloads
 
     net, data = workloads.mlp(4), workloads.batch((4, 4))
-    loop = (
-        workloads.ModuleLoop(net, (4, 4))
-        if mode == "module"
-        else workloads.GluonLoop(net, {"hybridized": {}}.get(mode))
-    )
+    loop = workloads.loop_in(mode, net, (4, 4))
     for _ in range(steps):
         loop.train(*data)
         exporter.flush()

@@ -12,7 +12,7 @@ from support.processes import child_command, eventually, in_child, run
 from support.profiles import reported
 from support.scrape import flushed, get_json, scrape
 
-MODES = {"imperative": None, "hybridized": {}, "static": {"static_alloc": True, "static_shape": True}, "module": None}
+MODES = ("imperative", "hybridized", "static", "module")
 
 
 def forked():
@@ -48,12 +48,7 @@ def test_the_graph_its_times_and_its_memory(mode):
     import workloads
 
     shape = (128, 32)
-    loop = (
-        workloads.ModuleLoop(forked(), shape)
-        if mode == "module"
-        else workloads.GluonLoop(forked(), MODES[mode], "adam")
-    )
-    data = workloads.batch(shape)
+    loop, data = workloads.loop_in(mode, forked(), shape, "adam"), workloads.batch(shape)
     for _ in range(25):
         loop.train(*data)
         exporter.flush()
@@ -83,6 +78,28 @@ def test_the_graph_its_times_and_its_memory(mode):
     last_step = [event["args"] for event in events if event["name"] == "FullyConnected" and "args" in event][-4:]
     assert [details.get("layer") for details in last_step] == ["stem", None, None, "head"]
     assert last_step[1]["candidates"] == ["light", "heavy"]
+
+
+@pytest.mark.parametrize("wide", range(3))
+@in_child
+def test_gradients_of_layers_without_weights_in_parallel_imperative_branches(wide):
+    exporter = mxnet_exporter.start(port=0, mode="full")
+    from mxnet.gluon import contrib, nn
+
+    import workloads
+
+    branches = contrib.nn.Concurrent()
+    branches.add(*(nn.Dense(8000 if index == wide else 4, "tanh", prefix=f"branch{index}_") for index in range(3)))
+    net = nn.Sequential()
+    net.add(nn.Activation("tanh"), branches, nn.Dense(10))  # the first has no gradient call
+    loop, data = workloads.GluonLoop(net), workloads.batch((256, 4))
+    for _ in range(25):
+        loop.train(*data)
+        exporter.flush()
+    nodes = {node["layer"]: node for node in get_json(f"{exporter.url}/graph.json")["nodes"]}
+    activations = [nodes[f"branch{index}_tanh"] for index in range(3)]
+    assert all(node["exact"] for node in activations)
+    assert max(activations, key=lambda node: node["backward_seconds"]) is activations[wide]
 
 
 @in_child
@@ -120,7 +137,7 @@ def test_mapping_again_and_again_leaks_nothing(mode):
 
     mapper._SECONDS_BETWEEN_REQUESTS = 0
     invoke = mx.ndarray.register._imperative_invoke
-    loop = workloads.ModuleLoop(forked(), (64, 8)) if mode == "module" else workloads.GluonLoop(forked(), MODES[mode])
+    loop = workloads.loop_in(mode, forked(), (64, 8))
     data, [job], used = workloads.batch((64, 8)), exporter._session.service.runs(), []
     for _ in range(15):
         job.want_layers()

@@ -225,6 +225,43 @@ def test_a_target_network_between_the_forward_pass_and_the_update():
     assert metrics.by("samples_total", "phase") == {"train": 240, "test": 24}
 
 
+@pytest.mark.parametrize("mode", ["auto", "light"])
+@pytest.mark.parametrize("told", [True, False])
+@in_child
+def test_short_steps_that_repeat_are_told_from_those_that_do_not(mode, told):
+    exporter = mxnet_exporter.start(port=0, mode=mode, trace_budget=0, layers="off")
+    import random
+
+    import mxnet as mx
+
+    import workloads
+
+    loop, rng, made = workloads.GluonLoop(workloads.mlp(4)), random.Random(0), []
+    batches = {size: mx.nd.ones((size, 4)) for size in (3, 8)}
+    steps = exporter._session.probe.attachment.steps
+    seen, take, repeats = [], steps.take, 0
+    steps.take = lambda: seen.extend(taken := take()) or taken
+    for _ in range(1500):
+        kind = rng.choices(["usual", "short", "two parts", "validation"], [60, 2, 2, 1])[0]
+        if kind == "validation" and [phase for phase, *_ in made[-3:]] == 3 * ["train"]:
+            loop.net(batches[3]).wait_to_read()
+            made.append(("validation", 3, "3×4"))
+            continue
+        sizes = {"short": [3], "two parts": [8, 3]}.get(kind, [8])
+        with mx.autograd.record():
+            losses = [loop.net(batches[size]).sum() for size in sizes]
+        mx.autograd.backward(losses)
+        repeats += steps.repeating
+        loop.trainer.step(sum(sizes) if told else 1)
+        mx.nd.waitall()
+        made.append(("train", sum(sizes), ", ".join(f"{size}×4" for size in sizes)))
+    exporter.flush()
+    assert repeats > 300 and [step.number for step in seen] == list(range(1, 1501))
+    assert [(step.phase, step.samples) for step in seen] == [step[:2] for step in made]
+    assert mode == "light" or [step.shape for step in seen] == [step[2] for step in made]
+    assert all(abs(a.start + 1e6 * a.seconds - b.start) < 20_000 for a, b in zip(seen, seen[1:]))
+
+
 @in_child
 def test_explicit_steps_and_phases():
     exporter = mxnet_exporter.start(port=0)

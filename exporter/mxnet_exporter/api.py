@@ -171,4 +171,4 @@ def phase(name: str) -> Iterator[None]:
 def step(samples: int | None = None) -> None:
     """Ends a step in a loop that has no Trainer or Module. From then on, nothing else ends one."""
     if _current._session:
-        _current._session.probe.attachment.hooks.explicit_step(samples)
+        _current._session.probe.attachment.gluon.explicit_step(samples)

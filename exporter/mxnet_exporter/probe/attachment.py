@@ -11,12 +11,14 @@ from ..log import logger
 from ..settings import Settings
 from .contexts import Existing, find_existing, watch_cpu_contexts
 from .copies import CopyBytes
+from .data_hooks import DataHooks
+from .gluon_hooks import GluonHooks
 from .layers.mapper import Mapper
 from .marks import Marks
+from .module_hooks import ModuleHooks
 from .patches import Patches
 from .profiler import cpu_slots
 from .sharing import SharedProfiler
-from .step_hooks import StepHooks
 from .steps import Steps
 from .user_values import UserValues
 
@@ -28,7 +30,8 @@ class Attachment:
     def __init__(self, settings: Settings) -> None:
         self.sources = {name: Source(name) for name in ("profiler", "steps")}
         self.steps = Steps(self.sources["steps"])
-        self.hooks = StepHooks(self.steps)
+        self._data = DataHooks(self.steps)
+        self.gluon = GluonHooks(self.steps, self._data)
         self.mx: Any = None
         self.profiler: SharedProfiler | None = None
         self.copies: CopyBytes | None = None
@@ -45,7 +48,8 @@ class Attachment:
         with self.sources["profiler"].attempt():
             self._attach_profiler(mx, imported_earlier)
         with self.sources["steps"].attempt():
-            self.hooks.install(mx, self._patches)
+            for hooks in (self.gluon, ModuleHooks(self.steps), self._data):
+                hooks.install(mx, self._patches)
         if settings.mode != "light":
             self.copies = CopyBytes(self._add_source("copies"))
             with self.sources["copies"].attempt():
@@ -113,7 +117,7 @@ class Attachment:
         if profiler is None:
             return
         with profiler.lock:
-            if not profiler.held and not self.absence and self.hooks.active:
+            if not profiler.held and not self.absence and self.steps.active:
                 # With C API events on, a start that races a call on another thread aborts the process.
                 steady = self._settings.mode != "light"
                 profiler.take(c_api=self._settings.c_api and steady and self._attaching, memory=steady)
@@ -126,7 +130,7 @@ class Attachment:
 
     def detach(self) -> None:
         """Safe in a forked child, where the profiler has already let go."""
-        self.hooks.active = False
+        self.steps.active = self.steps.repeating = False
         if self.copies:
             self.copies.active = False
         if self.steps.mapper:

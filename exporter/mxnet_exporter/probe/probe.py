@@ -274,3 +274,4 @@ class Probe:
         attachment.steps.mark_every_step = plan.trace
         if attachment.mx and source.ready():
             attachment.record(plan.record)
+        attachment.steps.repeating = False  # the next step looks at the new plan

@@ -49,7 +49,7 @@ def place_serialized(layer_map: LayerMap, calls: Sequence[Call], order: Order) -
         if len(inside) == 1:
             placed[id(inside[0])] = Placement(inside[0], [visit.node], visit.backward)
     if layer_map.gradients_marked:
-        placed.update((id(found.call), found) for found in _place_gradients(layer_map.nodes, calls))
+        placed.update((id(found.call), found) for found in _place_gradients(layer_map.nodes, calls, order))
     done = {(found.candidates[0], found.backward) for found in placed.values()}
     for (name, device), alike in paced(_by_operator(call for call in work if id(call) not in placed).items(), 4):
         backward = name.startswith(BACKWARD)
@@ -60,8 +60,8 @@ def place_serialized(layer_map: LayerMap, calls: Sequence[Call], order: Order) -
     return list(placed.values())
 
 
-def _place_gradients(nodes: Sequence[Node], calls: Sequence[Call]) -> Iterable[Placement]:
-    """Each mark waited for one node's weight gradient, so the marks ran in the order those calls ended."""
+def _place_gradients(nodes: Sequence[Node], calls: Sequence[Call], order: Order) -> Iterable[Placement]:
+    """Each mark waited for one node's gradient call, so the marks ran in the order those calls ended."""
     marks: defaultdict[tuple[str, str | None], list[tuple[Call, int]]] = defaultdict(list)
     for call in calls:
         digits = call.name[len(GRADIENT_MARK) :]
@@ -69,7 +69,9 @@ def _place_gradients(nodes: Sequence[Node], calls: Sequence[Call]) -> Iterable[P
             node = nodes[int(digits)]
             marks[gradient_operator(node.operator), node.device].append((call, int(digits)))
     by_operator = _by_operator(calls)
-    for (name, device), marked in marks.items():
+    for (name, device), every_mark in paced(marks.items(), 1):
+        have_gradients = set(order.callers.get(name, ()))
+        marked = [(mark, node) for mark, node in every_mark if node in have_gradients]
         alike = sorted(by_operator.get((name, device or ""), ()), key=_end)
         if len(alike) != len(marked) or any(mark.start < _end(call) for call, (mark, _) in zip(alike, marked)):
             continue

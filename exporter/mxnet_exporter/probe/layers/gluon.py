@@ -11,7 +11,7 @@ from ...stats.kinds import is_update
 from ...window import Visit
 from ..marks import Marks
 from ..patches import Function, Patches
-from .gradients import ordered_gradients
+from .gradients import GRADIENT_READS_OUTPUT, ordered_gradients
 from .operator_hooks import OperatorHooks
 from .recording import Feed, Recording, Weight, bytes_of, device_of, now
 from .symbolic import SymbolRun, keeps_state
@@ -27,6 +27,7 @@ class GluonFollower:
         self._blocks: list[tuple[Any, list[int]]] = []  # being called, each with its own nodes
         self._producers: dict[int, int] = {}  # an array's id to its node
         self._weights: dict[int, Weight] = {}
+        self._outputs: dict[int, Any] = {}  # by node, until the backward pass
         self._runs: list[SymbolRun] = []
         self._backward_passes = 0
         self._in_backward = False
@@ -40,6 +41,7 @@ class GluonFollower:
             patches.wrap(mx.nd.NDArray, view, self._wrap_view)
 
     def close(self) -> None:
+        self._outputs.clear()
         self._hooks.close()
 
     def _wrap_block(self, original: Function) -> Function:
@@ -81,22 +83,27 @@ class GluonFollower:
     def _wrap_invoke(self, original: Function) -> Function:
         recording = self._recording
 
-        def invoke(handle: int, inputs: Sequence[Any], *others: Any) -> Any:
+        def invoke(handle: int, inputs: Sequence[Any], keys: Any, values: Any, out: Any, *flags: Any) -> Any:
             operator = ""
             with recording.guard():
                 if recording.live and (self._blocks or self._mx.autograd.is_recording()):
                     operator = self._operator_name(handle)
                     recording.admit(operator)
             if not operator or not recording.live or is_update(operator):
-                return original(handle, inputs, *others)
+                return original(handle, inputs, keys, values, out, *flags)
             recording.since = now()
-            outputs = original(handle, inputs, *others)
+            outputs = original(handle, inputs, keys, values, out, *flags)
             interval = recording.settle(_listed(outputs))
             with recording.guard():
                 self._note_call(operator, inputs, _listed(outputs), interval)
+                if operator in GRADIENT_READS_OUTPUT and out is None and self._awaits_backward():
+                    self._outputs[len(recording.nodes) - 1] = _listed(outputs)[0]
             return outputs
 
         return invoke
+
+    def _awaits_backward(self) -> bool:
+        return not self._backward_passes and not self._runs and self._mx.autograd.is_recording()
 
     def _operator_name(self, handle: int) -> str:
         name = ctypes.c_char_p()
@@ -219,9 +226,10 @@ class GluonFollower:
             try:
                 if self._runs or self._backward_passes > 1:  # a hook that waits would wait for the gate
                     self.gradients_marked = False
+                    self._outputs.clear()
                     with recording.calling_back():
                         return original(*arguments)
-                with ordered_gradients(recording, self._marks, self._sole_gradients()) as gate:
+                with ordered_gradients(recording, self._marks, self._sole_gradients(), self._outputs) as gate:
                     status = original(*arguments)
                 self.gradients_marked = not gate.timed_out
                 return status

@@ -2,6 +2,9 @@
 
 A gate holds the weights' gradients while the pass is queued. Then one mark is queued behind each
 gradient and the gate opens, so the marks run in the order in which the gradients were written.
+
+A node without weights is marked through its output, if its gradient call reads that: the call is the
+output's last reader, so a mark that claims to write the output runs right after it.
 """
 
 from __future__ import annotations
@@ -15,6 +18,10 @@ from ...window import GRADIENT_MARK, OWN_PREFIX
 from ..marks import Marks
 from .recording import Recording
 
+# Autograd keeps these outputs anyway, so holding them until the pass costs no memory.
+GRADIENT_READS_OUTPUT = frozenset(
+    ("Activation", "LeakyReLU", "Pooling", "relu", "sigmoid", "tanh", "softmax", "log_softmax")
+)
 _LONGEST_HOLD_SECONDS = 0.5  # a pass that itself waits for the engine goes on after this
 
 
@@ -36,16 +43,27 @@ _HOLD = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(_hold)
 
 
 @contextmanager
-def ordered_gradients(recording: Recording, marks: Marks, gradients: Mapping[int, Any]) -> Iterator[_Gate]:
+def ordered_gradients(
+    recording: Recording, marks: Marks, gradients: Mapping[int, Any], outputs: dict[int, Any]
+) -> Iterator[_Gate]:
+    """Both are by node. `outputs` is emptied before the pass runs, so that each is freed when it would have been."""
     global _gate
     gate = _gate = _Gate()
+    held = list(gradients.values())
+    if not held:
+        outputs.clear()
     try:
         with recording.guard():
-            marks.push(OWN_PREFIX + "gate", (), list(gradients.values()), _HOLD)
+            marks.push(OWN_PREFIX + "gate", (), held, _HOLD)
+            for node in outputs:  # one by one: an operation spreads an array's error to all that it writes
+                marks.push(OWN_PREFIX + "gate", held[:1], [outputs[node]])
         yield gate
         with recording.guard():
             for node, gradient in gradients.items():
                 marks.push(f"{GRADIENT_MARK}{node}", [gradient])
+            for node in outputs:
+                marks.push(f"{GRADIENT_MARK}{node}", (), [outputs[node]])
     finally:
+        outputs.clear()
         gate.opened.set()
-    recording.settle(list(gradients.values()))  # no Python code may be left on an engine thread when the step goes on
+    recording.settle(held)  # no Python code may be left on an engine thread when the step goes on

@@ -42,7 +42,6 @@ class Mapper:
         self._maps: deque[LayerMap] = deque(maxlen=2 * _STEPS_IN_A_ROUND)
         self._input = ("", "")
         self._mapped_at: dict[tuple[str, str], float] = {}
-        self._steps = 0
         self._left = 0
         self._requested = False
         self._asked_at = self._ended_at = self._rest_until = 0.0
@@ -69,6 +68,10 @@ class Mapper:
     def busy(self) -> bool:
         return self.recording is not None or bool(self._maps)
 
+    @property
+    def in_a_round(self) -> bool:
+        return self._left > 0
+
     def spoil(self) -> None:
         """Some of a serialized step's calls were drained untraced, so it is run again."""
         recording = self.recording
@@ -81,13 +84,13 @@ class Mapper:
         self._stopped, self.armed = True, False
         self._end()
 
-    def consider(self, phase: str, shape: str) -> None:
+    def consider(self, steps: int, phase: str, shape: str) -> None:
         """Called as the network is entered: its input is known, and none of its calls is queued."""
         if self.recording:
             if not self.recording.live:
                 self._end()
             return
-        if self._steps < _WARM_UP_STEPS:
+        if steps < _WARM_UP_STEPS:
             return
         key, moment = (phase, shape_class(shape)), time.monotonic()
         if not self._left:
@@ -119,7 +122,6 @@ class Mapper:
 
     def step_ended(self, optimizer: Any) -> bool:
         """True if the step was serialized."""
-        self._steps += 1
         recording = self.recording
         if recording is None:
             return False
