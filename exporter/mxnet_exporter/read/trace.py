@@ -21,7 +21,7 @@ from .records import (
     device_name,
 )
 
-CHUNK_BYTES = 1 << 17  # decodes in well under a millisecond, with the GIL held
+CHUNK_BYTES = 1 << 17  # decodes in about a millisecond, with the GIL held
 _LONGEST_EVENT = 1 << 16
 _MOST_OPEN = 10_000
 _LATEST_TIME = 1 << 62
@@ -86,7 +86,7 @@ class TraceReader:
 
     def _decode(self, block: bytes) -> list[_Event]:
         try:
-            events = _decode_many(b"[" + block + b"]")
+            events = _decode_many(b"[" + block.lstrip(b", \n") + b"]")  # a fragment begins with a comma
             if not events or (events[0].ph and events[-1].ph):
                 return events
         except UNDECODABLE:

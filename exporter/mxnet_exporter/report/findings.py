@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Iterator
 
+from ..pacing import breathe
 from ..stats.anomalies import Anomaly
 from ..stats.kinds import BOOKKEEPING, COMPUTE, COPY, family_of, is_bulked
 from ..stats.operators import copies_in
@@ -26,12 +27,14 @@ def complete(profile: Profile, standing: list[Anomaly]) -> Profile:
     operators.sort(key=lambda row: -row.total_seconds)
     for row in operators:
         profile.seconds_by_kind[row.kind] = profile.seconds_by_kind.get(row.kind, 0.0) + row.total_seconds
+    breathe()
     work = sum(seconds for kind, seconds in profile.seconds_by_kind.items() if kind != BOOKKEEPING)
     for row in operators:
         row.share = row.total_seconds / work if work and row.kind != BOOKKEEPING else None
     profile.copies = profile.copies or copies_in((row.name, row.calls, row.total_seconds) for row in operators)
     profile.findings = [f"{anomaly.text} {_ADVICE.get(anomaly.pattern, _SPIKE_ADVICE)}" for anomaly in standing]
     for find in (_copies_dominate, _starved, _bulking, _one_dominates, _one_call_skews):
+        breathe()
         profile.findings += find(profile)
     return profile
 

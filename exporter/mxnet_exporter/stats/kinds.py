@@ -43,6 +43,7 @@ def kind_of(name: str) -> str:
     return NETWORK if _NETWORK.match(name) else COMPUTE
 
 
+@lru_cache(maxsize=4096)
 def copy_direction(name: str) -> str | None:
     name = unwrapped(name)
     match = _COPY.fullmatch(name)
@@ -51,6 +52,7 @@ def copy_direction(name: str) -> str | None:
     return "unknown" if _OTHER_COPY.fullmatch(name) else None
 
 
+@lru_cache(maxsize=4096)
 def is_bulked(name: str) -> bool:
     """Several operators that ran, and were timed, as one."""
     return name in ("ImperativeBulk", BULKED) or re.fullmatch(r"\[.*,.*|\w+(,\w*)+", name) is not None

@@ -214,4 +214,5 @@ def _merged(batches: Iterable[TraceBatch]) -> TraceBatch:
     for samples in merged.memory.values():
         breathe()
         samples.sort(key=itemgetter(0))
+    breathe()
     return merged

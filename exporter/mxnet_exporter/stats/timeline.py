@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import NamedTuple, Sequence
 
-from ..pacing import paced
+from ..pacing import breathe, paced
 from ..read.records import Call, CounterValue, Range
 from ..window import Node
 from .engine_steps import EngineStep
@@ -43,6 +43,17 @@ class Stretch(NamedTuple):
             {id(call): self.layers[id(call)] for call in calls if id(call) in self.layers} if self.layers else {},
         )
 
+    def discard(self) -> None:
+        """In slices: freeing a whole window at once holds the GIL for several milliseconds."""
+        for items, size in (
+            (self.calls, 1000),
+            (self.steps, 1),
+            *((samples, 1000) for samples in self.memory.values()),
+        ):
+            while items:
+                del items[-size:]
+                breathe()
+
 
 class Timeline:
     def __init__(self) -> None:
@@ -55,15 +66,17 @@ class Timeline:
         self.recent.append(stretch)
         oldest = stretch.calls[-1].start - _RECENT_SECONDS * 10**6
         while len(self.recent) > 1 and self.recent[0].calls[-1].start < oldest:
-            self.recent.popleft()
+            self.recent.popleft().discard()
 
     def trim(self) -> None:
         """Apart from `add`, so that an anomaly can be kept from a window too large to stay whole."""
         while len(self.recent) > 1 and sum(stretch.events for stretch in self.recent) > _MOST_EVENTS:
-            self.recent.popleft()
+            self.recent.popleft().discard()
         if self.recent and self.recent[0].events > _MOST_EVENTS:
-            calls = self.recent[0].calls[-_MOST_EVENTS // 3 :]
-            self.recent[0] = self.recent[0].between(calls[0].start, calls[-1].start + calls[-1].duration)
+            whole = self.recent[0]
+            calls = whole.calls[-_MOST_EVENTS // 3 :]
+            self.recent[0] = whole.between(calls[0].start, calls[-1].start + calls[-1].duration)
+            whole.discard()
 
     def keep(self, number: int, time: int) -> bool:
         """Keeps the calls around `time`, if they are still here."""
