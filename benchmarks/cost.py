@@ -3,8 +3,8 @@
 A shared machine's speed drifts by tens of percent within seconds, and differs from process to process. So each arm
 is paired with "off" inside one process: the two take turns of 50 ms, or of one step if that is longer, in random
 order. In an off turn the profiler is stopped, the hooks are out and the arm's clock stands still. In each round
-every arm gets a fresh process, which is on for S seconds. The intervals are 95%, by a bootstrap over blocks of
-turns. CPU time is that of the whole process, on both cores.
+every arm gets a fresh process, which is on for S seconds. The intervals are 95%, by a bootstrap over rounds and
+blocks of turns. CPU time is that of the whole process, on both cores.
 
 The warm-up leaves out what the exporter spends once: learning its baselines, the first mapping of layers, and the
 reserve of trace budget that it starts with.
@@ -127,16 +127,16 @@ def measure(workload, arms, rounds, seconds):
     for _ in range(rounds):
         for arm in random.sample(arms, len(arms)):
             measured, own_seconds = in_process(workload, arm, seconds)
-            blocks[arm] += map(Block._make, measured)
+            blocks[arm].append(list(map(Block._make, measured)))
             own[arm] += own_seconds
-    rate = ratio_of_sums([(calls * b.steps, b.seconds - b.added_seconds) for arm in arms for b in blocks[arm]]).value
-    print(f"\n{workload}: {calls} calls a step, {rate:.0f} a second; {rounds} rounds of {seconds} s")
+    rate = ratio_of_sums(blocks[arms[0]], lambda block: (calls * block.steps, block.seconds - block.added_seconds))
+    print(f"\n{workload}: {calls} calls a step, {rate.value:.0f} a second; {rounds} rounds of {seconds} s")
     print("| arm | throughput lost, % | added CPU, µs a call | own code, % of a core |\n|---|---|---|---|")
     lost, added = {}, {}
     for arm in arms:
-        lost[arm] = ratio_of_sums([(100 * block.added_seconds, block.seconds) for block in blocks[arm]])
-        added[arm] = ratio_of_sums([(1e6 * block.added_cpu, calls * block.steps) for block in blocks[arm]])
-        share = 100 * own[arm] / sum(block.seconds for block in blocks[arm])
+        lost[arm] = ratio_of_sums(blocks[arm], lambda block: (100 * block.added_seconds, block.seconds))
+        added[arm] = ratio_of_sums(blocks[arm], lambda block: (1e6 * block.added_cpu, calls * block.steps))
+        share = 100 * own[arm] / sum(block.seconds for one_round in blocks[arm] for block in one_round)
         print(f"| {arm} | {lost[arm]} | {added[arm]} | {f'{share:.1f}' if share else ''} |")
     if {"floor", "exporter"} <= set(arms):
         print(f"exporter over the floor: {lost['exporter'].combined(lost['floor'], operator.sub)} points")
@@ -150,8 +150,8 @@ def measure(workload, arms, rounds, seconds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", default=WORKLOADS)
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--seconds", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--seconds", type=int, default=10)
     parser.add_argument("--arms", default="off,floor,tutorial,exporter", help="there are also light, full and spool")
     parser.add_argument("--arm", help=argparse.SUPPRESS)
     given = parser.parse_args()

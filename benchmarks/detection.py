@@ -102,10 +102,11 @@ def score(arguments):
             lasting = [fault for kind, fault in faults_for(recording) if kind == "lasting"]
             recording.slow_down_to(1.0)
             for fault in lasting:
-                named = replay(recording, fault, sampled=True, until_paged=True).paged.get(fault.operator)
-                delays["sampled, at a step a second"].append(named[0] if named else float("inf"))
-                if arguments.verbose and (not named or named[0] > 75):
-                    print(f"{path.name}, at a step a second: {fault} gave {named}")
+                paged = replay(recording, fault, sampled=True, until_named=True).paged
+                if fault.operator in paged:
+                    delays["sampled, at a step a second"].append(paged[fault.operator][0])
+                if paged.keys() != {fault.operator}:
+                    print(f"{path.name}, at a step a second: {fault} gave {paged}")
     print(f"\n{seconds:.0f} s of recordings; faults of {FAULT_RATIO}x")
     print("| detector | false alarms | " + " | ".join(tried) + " |\n|" + "---|" * (len(tried) + 2))
     for detector in ("10x median", "window mean", "traced", "sampled"):
@@ -114,7 +115,7 @@ def score(arguments):
     print(f"sampled: {min(shares):.0%} to {max(shares):.0%} of a healthy run's calls were traced")
     for detector, values in delays.items():
         print(
-            f"{detector}: lasting verdict after {statistics.median(values):.0f} s (median), "
+            f"{detector}: {len(values)} lasting verdicts, after {statistics.median(values):.0f} s (median), "
             f"{max(values):.0f} s (longest)"
         )
     print(f"verdicts on something else, in {sum(tried.values())} faulty runs: {dict(wrong)}")

@@ -17,11 +17,19 @@ class Estimate(NamedTuple):
         return f"{self.value:.1f} ({draws[len(draws) // 40]:.1f} to {draws[-len(draws) // 40]:.1f})"
 
 
-def ratio_of_sums(blocks):
-    """Blocks are pairs of a numerator and a denominator. Sums, since a median would drop work that comes in lumps."""
+def ratio_of_sums(rounds, parts):
+    """`parts` gives a block's numerator and denominator. Sums, since a median would drop work that comes in lumps.
+
+    The bootstrap draws rounds, then blocks within each, so that a process's own luck widens the interval.
+    """
+    rounds = [list(map(parts, blocks)) for blocks in rounds]
+    rng = random.Random(repr(rounds))
 
     def ratio(chosen):
-        return sum(above for above, _ in chosen) / sum(below for _, below in chosen)
+        above, below = zip(*(pair for blocks in chosen for pair in blocks))
+        return sum(above) / sum(below)
 
-    rng = random.Random(repr(blocks))
-    return Estimate(ratio(blocks), [ratio(rng.choices(blocks, k=len(blocks))) for _ in range(2000)])
+    def drawn(items):
+        return rng.choices(items, k=len(items))
+
+    return Estimate(ratio(rounds), [ratio(map(drawn, drawn(rounds))) for _ in range(2000)])

@@ -78,7 +78,7 @@ class Recording:
             )
         self.ends = [played.end for played in self.steps]
         self.waits = [(at(time), round(waited * factor)) for time, waited in self.waits]
-        self.other_waits = [(at(time), wait) for time, wait in self.other_waits]
+        self.other_waits = [(at(time), wait * factor) for time, wait in self.other_waits]
 
     def usual_costs(self):
         """Per operator, the median of each of its calls in a training step."""
@@ -132,7 +132,7 @@ class Recording:
         return played
 
 
-def replay(recording, fault, sampled, until_paged=False):
+def replay(recording, fault, sampled, until_named=False):
     steps = recording.with_fault(fault)
     detector = Detector.create()
     judging, schedule = Judging(detector), Schedule("auto" if sampled else "full", 0.01, 1.0)
@@ -140,7 +140,7 @@ def replay(recording, fault, sampled, until_paged=False):
     onset = next((played.end for played in steps if played.faulty), origin)
     paged, first_counted, faulty_steps, traced, total = {}, float("inf"), 0, 0, 0
     index, carried = 1, 0  # calls of steps[index] that the last window took
-    while index < len(steps) and not (until_paged and paged):
+    while index < len(steps) and not (until_named and fault.operator in paged):
         plan = schedule.plan(detector.wants_trace())
         now += plan.seconds * 1e6
         calls, ended, first = [], [], steps[index - 1]

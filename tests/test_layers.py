@@ -2,6 +2,7 @@
 
 import json
 import time
+from urllib.error import HTTPError
 
 import pytest
 
@@ -124,6 +125,9 @@ def test_a_graph_that_changes_and_mapping_only_on_request():
         )
         stem = get_json(f"{exporter.url}/graph.json?phase={phase}")["nodes"][0]
         assert stem["input_shapes"] == [[size, 8]] and (stem["backward_seconds"] is None) == (phase == "validation")
+    with pytest.raises(HTTPError, match="404") as refusal:
+        get_json(f"{exporter.url}/graph.json?phase=valid")
+    assert b"train, validation" in refusal.value.read()
 
 
 @pytest.mark.parametrize("mode", MODES)

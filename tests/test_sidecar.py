@@ -88,6 +88,14 @@ def test_the_sidecar_gives_what_the_process_itself_would(fake_driver):
         assert theirs == ours
 
 
+def test_a_second_sidecar_is_refused(stack):
+    Trainer(stack).call(5)
+    with sidecar("spool") as server:
+        refusal = run(COMMAND, "sidecar", "--spool", "spool", "--port", "0", status=2).stderr
+        assert "spool: another sidecar" in refusal and "Traceback" not in refusal
+        serving(server, 5)
+
+
 def test_restarts_of_either_side_count_nothing_twice(stack):
     trainer = Trainer(stack, mode="full")
     trainer.call(100)

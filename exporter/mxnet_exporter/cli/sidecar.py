@@ -14,6 +14,7 @@ from ..serve.push import Pusher
 from ..serve.server import Server
 from ..serve.service import Service
 from ..serve.tls import load_context
+from ..spool.directory import ReaderLock
 from ..spool.reader import SpoolReader
 from .options import add_settings, settings_from
 
@@ -44,7 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"{settings.spool}: this is a file. Give --spool the trainers' directory.")
     if not settings.spool:
         raise InputError("give --spool DIR, the directory that the trainers are given too.")
-    reader = SpoolReader(settings.spool)
+    reader, lock = SpoolReader(settings.spool), ReaderLock(settings.spool)
+    _be_alone(lock, settings.spool)
     service = Service(reader.runs)
     service.sources["sidecar"] = reader.source
     server = Server(service, settings.host, load_context(settings.web_config) if settings.web_config else None, False)
@@ -58,6 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     logger.info("serving %s at %s/ and %s/metrics", settings.spool, server.url, server.url)
     pusher = Pusher(service, settings) if settings.pushgateway else None
     while not signals:
+        _be_alone(lock, settings.spool)
         if not reader.poll():
             time.sleep(_POLL_SECONDS)
     _drain(reader)
@@ -69,6 +72,11 @@ def run(arguments: argparse.Namespace) -> int:
         write_report(service.report(), settings.report)
     server.close()
     return 0
+
+
+def _be_alone(lock: ReaderLock, spool: str) -> None:
+    if lock.is_with_another():
+        raise InputError(f"{spool}: another sidecar reads this spool. Scrape that one, or stop it first.")
 
 
 def _drain(reader: SpoolReader) -> None:

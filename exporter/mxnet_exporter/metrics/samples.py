@@ -8,7 +8,7 @@ from ..stats.engine_steps import is_judged
 from ..stats.kinds import kind_of
 from ..stats.operators import Tally, copies_in
 from ..stats.run import Run
-from ..window import STATES, TRAIN, SourceHealth
+from ..window import STATES, SourceHealth
 
 # The name less "mxnet_", label values in the catalog's order, and the value.
 Sample = Tuple[str, Tuple[Optional[str], ...], Optional[float]]
@@ -74,7 +74,7 @@ def _training(run: Run) -> Iterator[Sample]:
 
 
 def _layers(run: Run) -> Iterator[Sample]:
-    graph = run.graphs.main(TRAIN)
+    graph = run.graphs.latest()
     if graph is None:
         return
     yield "layer_attributed_ratio", (), graph.attributed_share

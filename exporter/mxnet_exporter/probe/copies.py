@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from ..health import Source
+from .arrays import bytes_of
 from .patches import Function, Patches
 
 _GPU = 2
@@ -17,9 +18,6 @@ class CopyBytes:
         self._source = source
 
     def install(self, mx: Any, patches: Patches) -> None:
-        import numpy
-
-        self._item_size: Callable[[Any], int] = lambda array: int(numpy.dtype(array.dtype).itemsize)
         self._has_gpus = mx.runtime.Features().is_enabled("CUDA")
         self._context = "device" if hasattr(mx.nd.NDArray, "device") else "context"
         patches.wrap(mx.nd.NDArray, "asnumpy", self._counting(self._to_numpy))
@@ -47,14 +45,11 @@ class CopyBytes:
     def _side(self, array: Any) -> str:
         return "gpu" if self._has_gpus and getattr(array, self._context).device_typeid == _GPU else "cpu"
 
-    def _bytes(self, array: Any) -> int:
-        return int(array.size) * self._item_size(array)
-
     def _to_numpy(self, array: Any, result: Any) -> tuple[str, int]:
         return f"{self._side(array)}_to_cpu", result.nbytes
 
     def _from_numpy(self, array: Any, _: Any) -> tuple[str, int]:
-        return f"cpu_to_{self._side(array)}", self._bytes(array)
+        return f"cpu_to_{self._side(array)}", bytes_of(array)
 
     def _between_arrays(self, array: Any, result: Any) -> tuple[str, int]:
-        return f"{self._side(array)}_to_{self._side(result)}", self._bytes(array)
+        return f"{self._side(array)}_to_{self._side(result)}", bytes_of(array)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import os
-import re
 import sys
 import threading
 import time
@@ -13,6 +12,8 @@ from typing import Any, Callable, Iterator
 
 from ..health import Source
 from ..pacing import be_polite
+from ..read.records import OPERATOR_SECTIONS
+from ..read.table import read_table
 from ..settings import Settings
 from ..spool.directory import RunDirectory
 from ..window import FORMAT_VERSION, OWN_PREFIX, Request, RunInfo, Sink, Window
@@ -22,8 +23,6 @@ from .import_hook import OnMxnetImport
 from .process import ProcessReader
 from .schedule import Plan, Schedule
 
-_CALL_COUNT = re.compile(r" (\d+)(?: +\d+\.\d{4}){4}\n")
-_OWN_COUNT = re.compile(OWN_PREFIX + r"\S+ +(\d+)")
 _SMALLEST_CLOCK_JUMP = 0.1
 _EXIT_PATIENCE_SECONDS = 0.6
 _FULL_MODE_PATIENCE_SECONDS = 10.0  # a window's whole trace may be under way
@@ -134,8 +133,9 @@ class Probe:
         started = time.thread_time()
         with self._guarding_profiler():
             fragment = self._drain(window)
-        calls = sum(map(int, _CALL_COUNT.findall(window.table.rpartition("\noperator\n")[2][:100_000])))
-        scripts_calls = max(calls - sum(map(int, _OWN_COUNT.findall(window.table[:100_000]))), 0)
+        rows = [row for row in read_table(window.table).rows if row.section in OPERATOR_SECTIONS]
+        calls = sum(row.count for row in rows)
+        scripts_calls = sum(row.count for row in rows if not row.name.startswith(OWN_PREFIX))
         with self._sink_source.attempt():
             self._describe(window, scripts_calls, final_state)
             self._sink.accept(window, fragment)

@@ -8,7 +8,6 @@ from ..pacing import breathe, paced
 from ..read.records import Copy
 from ..stats.histogram import Histogram
 from ..stats.run import Run
-from ..window import TRAIN
 from .findings import complete
 from .graph_view import view_of
 from .model import Device, Live, Memory, Operator, Phase, Profile, UserCounter, UserRange, operator_row
@@ -16,7 +15,7 @@ from .model import Device, Live, Memory, Operator, Phase, Profile, UserCounter, 
 
 def profile_of_run(run: Run, source: str | None = None) -> Profile:
     with run.lock:
-        totals, latest, graph = run.totals, run.latest, run.graphs.main(TRAIN)
+        totals, latest, graph = run.totals, run.latest, run.graphs.latest()
         traced_share = min(totals.traced_calls / totals.calls, 1.0) if totals.calls else None
         standing = run.verdicts()
         profile = Profile(source or f"rank {run.info.rank}", "run", latest.elapsed, list(_operators(run)))

@@ -16,7 +16,6 @@ from ..report.graph_view import view_of
 from ..report.html import render_html
 from ..report.model import Report
 from ..stats.run import Run
-from ..window import TRAIN
 
 _JSON = "application/json"
 _TEXT = "text/plain; charset=utf-8"
@@ -79,7 +78,7 @@ class Service:
             ranks = ", ".join(run.info.rank for run in self.runs())
             return _message(404, f"No such rank. There is: {ranks}." if ranks else "No trainer has started yet.")
         if path == "/graph.json":
-            return self._graph(runs[0], query.get("phase", TRAIN))
+            return self._graph(runs[0], query.get("phase"))
         with self._working:
             if path == "/trace.json":
                 return self._trace(runs[0], query.get("anomaly"))
@@ -95,14 +94,17 @@ class Service:
                 return _message(404, "That trace is no longer kept.")
             return Answer(200, _JSON, chrome_trace(stretches, run.graphs, run.history.points))
 
-    def _graph(self, run: Run, phase: str) -> Answer:
+    def _graph(self, run: Run, phase: str | None) -> Answer:
         """Asks for a new measurement, but waits for it only if there is none."""
+        phases = list(run.totals.phases)
+        if phase is not None and phase not in phases:
+            return _message(404, f"No step of that phase so far. There is: {', '.join(phases) or 'none'}.")
         deadline = time.monotonic() + _GRAPH_PATIENCE_SECONDS
-        graph = run.graphs.main(phase)
+        graph = run.graphs.latest(phase)
         if graph is None or run.latest.elapsed - graph.measured_at > _GRAPH_FRESH_SECONDS:
             run.want_layers()
         while graph is None and run.state == "running" and run.maps_layers and time.monotonic() < deadline:
             time.sleep(0.1)
-            graph = run.graphs.main(phase)
+            graph = run.graphs.latest(phase)
         with self._working, run.lock:
             return Answer(200, _JSON, msgspec.json.encode(view_of(graph, run.peak_bytes(graph))))

@@ -32,6 +32,22 @@ def _locked(path: str) -> int | None:
     return descriptor
 
 
+class ReaderLock:
+    """Two sidecars on one spool would each remove windows that the other has not counted."""
+
+    def __init__(self, spool: str) -> None:
+        self._path = os.path.join(spool, "sidecar.lock")
+        self._descriptor: int | None = None
+
+    def is_with_another(self) -> bool:
+        """Takes the lock as soon as the spool is there, and keeps it."""
+        if self._descriptor is None:
+            with suppress(OSError):
+                self._descriptor = _locked(self._path)
+                return self._descriptor is None
+        return False
+
+
 def is_dead(path: str) -> bool:
     """True only when it is certain that the process which wrote here has gone."""
     try:

@@ -8,7 +8,7 @@ from typing import Iterable, NamedTuple, Sequence
 
 from ..pacing import paced
 from ..read.records import Call
-from ..window import LayerMap, Node
+from ..window import TRAIN, LayerMap, Node
 from .baselines import shape_class
 from .excess import Excess
 from .kinds import BACKWARD, is_update
@@ -180,5 +180,7 @@ class Graphs:
         one_network = exact and all(len(names & layers[-1]) >= 0.8 * len(names) for names in layers)
         return exact[-1] if one_network else None
 
-    def main(self, phase: str) -> TimedGraph | None:
-        return next((graph for graph in reversed(self.all) if graph.phase == phase), self.all[-1] if self.all else None)
+    def latest(self, phase: str | None = None) -> TimedGraph | None:
+        """With no phase given: that of training, or else any."""
+        found = [graph for graph in self.all if graph.phase == (phase or TRAIN)] or ([] if phase else self.all)
+        return found[-1] if found else None

@@ -9,11 +9,12 @@ from typing import Any, Sequence
 from ...read.symbol import read_symbol
 from ...stats.kinds import is_update
 from ...window import Visit
+from ..arrays import bytes_of, device_of
 from ..marks import Marks
 from ..patches import Function, Patches
 from .gradients import GRADIENT_READS_OUTPUT, ordered_gradients
 from .operator_hooks import OperatorHooks
-from .recording import Feed, Recording, Weight, bytes_of, device_of, now
+from .recording import Feed, Recording, Weight, now
 from .symbolic import SymbolRun, keeps_state
 
 _VIEWS = ("reshape", "_slice", "_at", "__getitem__")

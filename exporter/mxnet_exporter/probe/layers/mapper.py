@@ -9,11 +9,12 @@ from typing import Any, Sequence
 from ...health import Source
 from ...stats.baselines import shape_class
 from ...window import LayerMap
+from ..arrays import bytes_of
 from ..marks import Marks
 from ..patches import Function, Patches
 from .gluon import GluonFollower
 from .module import follow_module
-from .recording import Recording, bytes_of, now
+from .recording import Recording, now
 
 _STEPS_IN_A_ROUND = 3
 _WARM_UP_STEPS = 15

@@ -6,7 +6,8 @@ from typing import Any
 
 from ...read.symbol import read_symbol
 from ...window import Visit
-from .recording import Feed, Recording, Weight, device_of, now
+from ..arrays import device_of
+from .recording import Feed, Recording, Weight, now
 from .symbolic import SymbolRun, keeps_state
 
 

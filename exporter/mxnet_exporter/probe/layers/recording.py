@@ -11,6 +11,7 @@ from typing import Any, Iterator, NamedTuple, Sequence
 
 from ...read.symbol import MAX_NODES, layer_name
 from ...window import Node, Visit
+from ..arrays import bytes_of
 from ..marks import Marks
 
 _LONGEST_SECONDS = 60.0
@@ -32,17 +33,6 @@ class Feed(NamedTuple):
 
 def now() -> int:
     return time.time_ns() // 1000  # the profiler's clock
-
-
-def bytes_of(array: Any) -> int:
-    import numpy
-
-    return int(array.size) * int(numpy.dtype(array.dtype).itemsize)
-
-
-def device_of(array: Any) -> str:
-    context = array.context
-    return f"{context.device_type}/{context.device_id}"
 
 
 class Recording:

@@ -7,7 +7,8 @@ from typing import Any, Mapping
 
 from ...read.symbol import SymbolGraph, SymbolNode
 from ...window import Visit
-from .recording import Feed, Recording, Weight, bytes_of
+from ..arrays import bytes_of
+from .recording import Feed, Recording, Weight
 
 _RANDOM = re.compile(r"random|sample|shuffle|_npi_(uniform|normal|choice|multinomial)")
 _CONTROL_FLOW = ("_foreach", "_while_loop", "_cond")
