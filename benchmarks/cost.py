@@ -150,8 +150,8 @@ def measure(workload, arms, rounds, seconds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", default=WORKLOADS)
-    parser.add_argument("--rounds", type=int, default=6)
-    parser.add_argument("--seconds", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--seconds", type=int, default=20, help="light mode needs 30")
     parser.add_argument("--arms", default="off,floor,tutorial,exporter", help="there are also light, full and spool")
     parser.add_argument("--arm", help=argparse.SUPPRESS)
     given = parser.parse_args()

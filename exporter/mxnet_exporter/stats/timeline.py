@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import NamedTuple, Sequence
+from typing import Any, NamedTuple, Sequence
 
 from ..pacing import breathe, paced
 from ..read.records import Call, CounterValue, Range
@@ -45,14 +45,16 @@ class Stretch(NamedTuple):
 
     def discard(self) -> None:
         """In slices: freeing a whole window at once holds the GIL for several milliseconds."""
-        for items, size in (
-            (self.calls, 1000),
-            (self.steps, 1),
-            *((samples, 1000) for samples in self.memory.values()),
-        ):
-            while items:
-                del items[-size:]
-                breathe()
+        _empty(self.calls, 1000)
+        _empty(self.steps, 1)
+        for samples in self.memory.values():
+            _empty(samples, 1000)
+
+
+def _empty(items: list[Any], at_once: int) -> None:
+    while items:
+        del items[-at_once:]
+        breathe()
 
 
 class Timeline:
