@@ -1,6 +1,7 @@
 """The set-ups that cost.py compares. Each can be switched on and off inside one training process."""
 
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -154,7 +155,17 @@ class Exporter(Nothing):
         self._attachment.steps._began = time.perf_counter()
 
     def warmed_up(self):
-        self._probe._schedule._reserve = 0.0
+        """Each recurring job is put at a random point of its period, so that short runs hold their share of it."""
+        from mxnet_exporter.probe.layers.mapper import _SECONDS_BETWEEN_ROUNDS
+
+        schedule, mapper = self._probe._schedule, self._attachment.steps.mapper
+        if schedule._mode == "light":
+            schedule._rest_left = random.random() * (schedule._burst_seconds() + schedule._light_rest())
+        else:
+            schedule._reserve, schedule._routine = 0.0, random.random() * schedule._cost(schedule._burst_seconds())
+        mapper._rest_until = 0.0
+        for key in mapper._mapped_at:
+            mapper._mapped_at[key] = self.clock.monotonic() + random.random() * _SECONDS_BETWEEN_ROUNDS
         assert not any("(bulked)" in run.totals.operators for run in self._exporter._session.service.runs())
 
     def own_seconds(self):

@@ -3,10 +3,10 @@
 A shared machine's speed drifts by tens of percent within seconds, and differs from process to process. So each arm
 is paired with "off" inside one process: the two take turns of 50 ms, or of one step if that is longer, in random
 order. In an off turn the profiler is stopped, the hooks are out and the arm's clock stands still. In each round
-every arm gets a fresh process, which is on for S seconds. The intervals are 95%, by a bootstrap over rounds and
-blocks of turns. CPU time is that of the whole process, on both cores.
+every arm gets a fresh process, which is on for S seconds. Turns are summed, since a median would drop the work that
+comes in lumps. The 95% intervals are over the rounds. CPU time is that of the whole process, on both cores.
 
-The warm-up leaves out what the exporter spends once: learning its baselines, the first mapping of layers, and the
+The warm-up leaves out what the exporter spends once: learning its baselines, its first mapping of layers, and the
 reserve of trace budget that it starts with.
 
 glibc is told to keep freed memory. Otherwise a job without the profiler gives it back and faults it in again at
@@ -18,17 +18,17 @@ import json
 import operator
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from typing import NamedTuple
 
-from paired import ratio_of_sums
+from paired import percent_of, shown
 
 WORKLOADS = ("tiny_mlp", "lenet", "resnet18", "lstm")
 TURN_SECONDS = 0.05
-BLOCK_SECONDS = 1.0
 WARM_UP_STEPS, WARM_UP_SECONDS = 24, 2.0
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(2000 << 20)}
 
@@ -39,7 +39,7 @@ class Turn(NamedTuple):
     cpu: float
 
 
-class Block(NamedTuple):
+class Sums(NamedTuple):
     """Turns with the arm on, and how much more they took than as many steps in their off turns."""
 
     steps: int = 0
@@ -49,7 +49,7 @@ class Block(NamedTuple):
 
     def plus(self, on, off):
         added = (on.seconds - off.seconds * on.steps / off.steps, on.cpu - off.cpu * on.steps / off.steps)
-        return Block(*map(operator.add, self, (on.steps, on.seconds, *added)))
+        return Sums(*map(operator.add, self, (on.steps, on.seconds, *added)))
 
 
 def train_in_turns(workload, arm_name, seconds):
@@ -85,13 +85,10 @@ def train_in_turns(workload, arm_name, seconds):
     try:
         turn(True, WARM_UP_SECONDS, WARM_UP_STEPS)
         arm.warmed_up()
-        blocks, own = [], arm.own_seconds()
-        while sum(block.seconds for block in blocks) < seconds:
-            block = Block()
-            while block.seconds < BLOCK_SECONDS:
-                block = block.plus(*pair())
-            blocks.append(block)
-        return blocks, arm.own_seconds() - own
+        sums, own = Sums(), arm.own_seconds()
+        while sums.seconds < seconds:
+            sums = sums.plus(*pair())
+        return sums, arm.own_seconds() - own
     finally:
         arm.close()
 
@@ -123,35 +120,32 @@ def in_process(workload, arm, seconds):
 
 def measure(workload, arms, rounds, seconds):
     calls = in_process(workload, "count", 0)
-    blocks, own = {arm: [] for arm in arms}, dict.fromkeys(arms, 0.0)
+    lost, added, own, rates = *({arm: [] for arm in arms} for _ in range(3)), []
     for _ in range(rounds):
         for arm in random.sample(arms, len(arms)):
-            measured, own_seconds = in_process(workload, arm, seconds)
-            blocks[arm].append(list(map(Block._make, measured)))
-            own[arm] += own_seconds
-    rate = ratio_of_sums(blocks[arms[0]], lambda block: (calls * block.steps, block.seconds - block.added_seconds))
-    print(f"\n{workload}: {calls} calls a step, {rate.value:.0f} a second; {rounds} rounds of {seconds} s")
+            sums, own_seconds = in_process(workload, arm, seconds)
+            sums = Sums(*sums)
+            lost[arm].append(100 * sums.added_seconds / sums.seconds)
+            added[arm].append(1e6 * sums.added_cpu / (calls * sums.steps))
+            own[arm].append(100 * own_seconds / sums.seconds)
+            rates.append(calls * sums.steps / (sums.seconds - sums.added_seconds))
+    print(f"\n{workload}: {calls} calls a step, {statistics.mean(rates):.0f} a second; {rounds} rounds of {seconds} s")
     print("| arm | throughput lost, % | added CPU, µs a call | own code, % of a core |\n|---|---|---|---|")
-    lost, added = {}, {}
     for arm in arms:
-        lost[arm] = ratio_of_sums(blocks[arm], lambda block: (100 * block.added_seconds, block.seconds))
-        added[arm] = ratio_of_sums(blocks[arm], lambda block: (1e6 * block.added_cpu, calls * block.steps))
-        share = 100 * own[arm] / sum(block.seconds for one_round in blocks[arm] for block in one_round)
-        print(f"| {arm} | {lost[arm]} | {added[arm]} | {f'{share:.1f}' if share else ''} |")
+        print(f"| {arm} | {shown(lost[arm])} | {shown(added[arm])} | {shown(own[arm]) if any(own[arm]) else ''} |")
     if {"floor", "exporter"} <= set(arms):
-        print(f"exporter over the floor: {lost['exporter'].combined(lost['floor'], operator.sub)} points")
+        print(f"exporter over the floor: {shown(list(map(operator.sub, lost['exporter'], lost['floor'])))} points")
     for arm in ("exporter", "floor"):
         if {"tutorial", arm} <= set(arms):
-            part = added[arm].combined(added["tutorial"], lambda ours, theirs: 100 * ours / theirs)
-            print(f"added CPU of the {arm}: {part} % of the tutorial's")
+            print(f"added CPU of the {arm}: {shown(percent_of(added[arm], added['tutorial']))} % of the tutorial's")
     sys.stdout.flush()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", default=WORKLOADS)
-    parser.add_argument("--rounds", type=int, default=4)
-    parser.add_argument("--seconds", type=int, default=20, help="light mode needs 30")
+    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--seconds", type=int, default=10)
     parser.add_argument("--arms", default="off,floor,tutorial,exporter", help="there are also light, full and spool")
     parser.add_argument("--arm", help=argparse.SUPPRESS)
     given = parser.parse_args()

@@ -1,35 +1,20 @@
-"""Ratios from paired runs, with a 95% interval."""
+"""Means of paired rounds, with a 95% interval by Student's t."""
 
-import random
-from typing import NamedTuple
+import statistics
 
-
-class Estimate(NamedTuple):
-    value: float
-    draws: list
-
-    def combined(self, other, how):
-        """For two estimates that were measured apart."""
-        return Estimate(how(self.value, other.value), list(map(how, self.draws, other.draws)))
-
-    def __str__(self):
-        draws = sorted(self.draws)
-        return f"{self.value:.1f} ({draws[len(draws) // 40]:.1f} to {draws[-len(draws) // 40]:.1f})"
+_T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13)  # from 2 rounds up
 
 
-def ratio_of_sums(rounds, parts):
-    """`parts` gives a block's numerator and denominator. Sums, since a median would drop work that comes in lumps.
+def shown(values):
+    mean = statistics.mean(values)
+    if len(values) < 2:
+        return f"{mean:.1f}"
+    error = _T[min(len(values) - 2, len(_T) - 1)] * statistics.stdev(values) / len(values) ** 0.5
+    return f"{mean:.1f} ± {error:.1f}"
 
-    The bootstrap draws rounds, then blocks within each, so that a process's own luck widens the interval.
-    """
-    rounds = [list(map(parts, blocks)) for blocks in rounds]
-    rng = random.Random(repr(rounds))
 
-    def ratio(chosen):
-        above, below = zip(*(pair for blocks in chosen for pair in blocks))
-        return sum(above) / sum(below)
-
-    def drawn(items):
-        return rng.choices(items, k=len(items))
-
-    return Estimate(ratio(rounds), [ratio(map(drawn, drawn(rounds))) for _ in range(2000)])
+def percent_of(parts, wholes):
+    """One value a round, whose mean is the ratio of the means and whose spread is that ratio's, to first order."""
+    whole = statistics.mean(wholes)
+    ratio = statistics.mean(parts) / whole
+    return [100 * (ratio + (part - ratio * own_whole) / whole) for part, own_whole in zip(parts, wholes)]

@@ -103,6 +103,29 @@ def test_gradients_of_layers_without_weights_in_parallel_imperative_branches(wid
     assert max(activations, key=lambda node: node["backward_seconds"]) is activations[wide]
 
 
+@pytest.mark.parametrize("backbone", ["frozen", "detached"])
+@in_child
+def test_a_serialized_step_keeps_no_activation_that_autograd_lets_go(backbone):
+    exporter = mxnet_exporter.start(port=0, mode="full")
+    import mxnet as mx
+    import numpy as np
+
+    import workloads
+
+    body, head = workloads.GluonLoop(workloads.mlp(*[64] * 12)), workloads.GluonLoop(workloads.mlp(4))
+    if backbone == "frozen":
+        body.net.collect_params().setattr("grad_req", "null")
+    data, used = mx.nd.array(np.ones((4096, 64))), []  # each activation is 1 MB
+    for _ in range(20):
+        with mx.autograd.record():
+            features = body.net(data).detach() if backbone == "detached" else body.net(data)
+            loss = head.net(features).sum()
+        used.append(flushed(exporter)("memory_used_bytes", device="cpu/0"))
+        loss.backward()
+        head.trainer.step(4096)
+    assert flushed(exporter)("layer_attributed_ratio") and max(used[10:]) < used[10] + 1e6
+
+
 @in_child
 def test_a_graph_that_changes_and_mapping_only_on_request():
     exporter = mxnet_exporter.start(port=0, layers="request")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 import weakref
 from typing import Any, Iterable, NamedTuple, Sequence
 
@@ -94,16 +95,18 @@ class GluonHooks:
         return call
 
     def _repeats(self, network: _Network, inputs: Sequence[Any]) -> bool:
-        steps, shapes = self._steps, self._latest_shapes
+        steps, shapes, started = self._steps, self._latest_shapes, time.perf_counter()
+        if network is not self._latest or steps.awaiting_update or self._data.loading:
+            return False
         try:
-            if network is not self._latest or steps.awaiting_update or not self._is_training():
-                return False
-            if shapes and shapes != tuple([array.shape for array in inputs if isinstance(array, self._array)]):
-                return False
+            steps.awaiting_update = self._is_training() and (not shapes or shapes == self._shapes_of(inputs))
         except Exception:  # the long path meets it again, and reports it
             return False
-        steps.awaiting_update = True
-        return True
+        steps.source.cpu_seconds += time.perf_counter() - started
+        return steps.awaiting_update
+
+    def _shapes_of(self, inputs: Sequence[Any]) -> Shapes:
+        return tuple([array.shape for array in self._arrays_in(inputs)])
 
     def _before_block(self, now: float, block: Any, inputs: Sequence[Any]) -> bool:
         network = self._networks.get(id(block))
@@ -118,7 +121,7 @@ class GluonHooks:
             self._steps.network = network.fingerprint
         shapes: Shapes = ()
         if not training or not self._told_batch_size or self._steps.recording():  # else nobody needs them
-            shapes = tuple([array.shape for array in self._arrays_in(inputs)])
+            shapes = self._shapes_of(inputs)
             if not shapes:  # symbols: the graph is being traced
                 return False
         self._latest, self._latest_shapes = network, shapes

@@ -94,10 +94,13 @@ class Schedule:
             else max(burst, min(credit / 12 / max(self._cost(1.0), 1e-9), self._interval))
         )
 
+    def _light_rest(self) -> float:
+        return min(max(_LIGHT_REST * self._burst_seconds(), 15.0), 60.0)
+
     def _plan_light(self, may_trace: bool) -> Plan:
         if self._burst_left < 0.01 and self._rest_left <= 0:
             self._burst_left = min(self._burst_seconds(), 5.0)
-            self._rest_left = self._burst_left + min(max(_LIGHT_REST * self._burst_left, 15.0), 60.0)
+            self._rest_left = self._burst_left + self._light_rest()
         if self._burst_left < 0.01:
             return Plan(self._longest, False, record=False)
         self._from_reserve = True

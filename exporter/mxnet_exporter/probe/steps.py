@@ -150,14 +150,16 @@ class Steps:
     def start_repeating(self, shapes: Shapes) -> bool:
         """After a training step that called one network. Repeats get no mark, so they end when one is due."""
         last = self._repeatable
-        if last is None or last.serialized or self.mark_every_step or any(self._inferences):
+        if last is None or last.serialized or any(self._inferences):
             return False
         self._repeat_until = self._marked_at + _SECONDS_BETWEEN_MARKS - last.seconds
         if self._began > self._repeat_until or (self.mapper and self.mapper.in_a_round):
             return False
         self._inputs = [shapes]
         self.repeating = self._presumed = True
-        return True
+        if self.mark_every_step:  # read last: the probe's thread sets it, and then clears `repeating`
+            self.stop_repeating()
+        return self._presumed
 
     def stop_repeating(self) -> None:
         if self._presumed and not self.awaiting_update:

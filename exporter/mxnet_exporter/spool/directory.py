@@ -40,7 +40,10 @@ class ReaderLock:
         self._descriptor: int | None = None
 
     def is_with_another(self) -> bool:
-        """Takes the lock as soon as the spool is there, and keeps it."""
+        """Takes the lock as soon as the spool is there, and again if the spool is made anew."""
+        if self._descriptor is not None and not os.fstat(self._descriptor).st_nlink:
+            os.close(self._descriptor)
+            self._descriptor = None
         if self._descriptor is None:
             with suppress(OSError):
                 self._descriptor = _locked(self._path)

@@ -75,6 +75,9 @@ def _place_gradients(nodes: Sequence[Node], calls: Sequence[Call], order: Order)
         alike = sorted(by_operator.get((name, device or ""), ()), key=_end)
         if len(alike) != len(marked) or any(mark.start < _end(call) for call, (mark, _) in zip(alike, marked)):
             continue
+        possible = order.candidates([node for _, node in marked], name)
+        if any(node not in allowed for (_, node), allowed in zip(marked, possible)):  # a mark was held up
+            continue
         for position, call in enumerate(alike):
             near = range(max(position - 1, 0), min(position + 2, len(alike)))
             candidates = [

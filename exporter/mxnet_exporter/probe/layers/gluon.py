@@ -12,7 +12,8 @@ from ...window import Visit
 from ..arrays import bytes_of, device_of
 from ..marks import Marks
 from ..patches import Function, Patches
-from .gradients import GRADIENT_READS_OUTPUT, ordered_gradients
+from .gradients import ordered_gradients
+from .kept_outputs import KeptOutputs
 from .operator_hooks import OperatorHooks
 from .recording import Feed, Recording, Weight, now
 from .symbolic import SymbolRun, keeps_state
@@ -28,7 +29,7 @@ class GluonFollower:
         self._blocks: list[tuple[Any, list[int]]] = []  # being called, each with its own nodes
         self._producers: dict[int, int] = {}  # an array's id to its node
         self._weights: dict[int, Weight] = {}
-        self._outputs: dict[int, Any] = {}  # by node, until the backward pass
+        self._outputs = KeptOutputs()
         self._runs: list[SymbolRun] = []
         self._backward_passes = 0
         self._in_backward = False
@@ -38,11 +39,13 @@ class GluonFollower:
         patches.wrap(mx.gluon.Block, "__call__", self._wrap_block)
         patches.wrap(mx.base._LIB, "MXAutogradBackwardEx", self._wrap_backward)
         patches.wrap(mx.nd.NDArray, "__del__", self._wrap_delete)
+        for kind in (mx.nd.NDArray, mx.np.ndarray):
+            patches.wrap(kind, "detach", self._wrap_detach)
         for view in _VIEWS:
             patches.wrap(mx.nd.NDArray, view, self._wrap_view)
 
     def close(self) -> None:
-        self._outputs.clear()
+        self._outputs.take()
         self._hooks.close()
 
     def _wrap_block(self, original: Function) -> Function:
@@ -97,8 +100,10 @@ class GluonFollower:
             interval = recording.settle(_listed(outputs))
             with recording.guard():
                 self._note_call(operator, inputs, _listed(outputs), interval)
-                if operator in GRADIENT_READS_OUTPUT and out is None and self._awaits_backward():
-                    self._outputs[len(recording.nodes) - 1] = _listed(outputs)[0]
+                if out is None and self._awaits_backward():
+                    node = len(recording.nodes) - 1
+                    trained = recording.nodes[node].has_parameters
+                    self._outputs.recorded(node, operator, inputs, _listed(outputs), trained)
             return outputs
 
         return invoke
@@ -133,14 +138,23 @@ class GluonFollower:
                 self._weights[id(result)] = self._weights[id(array)]
             elif id(array) in self._producers:
                 self._producers.setdefault(id(result), self._producers[id(array)])
+                self._outputs.viewed(array, result)
             return result
 
         return view
+
+    def _wrap_detach(self, original: Function) -> Function:
+        def detach(array: Any) -> Any:
+            self._outputs.detached(array)
+            return original(array)
+
+        return detach
 
     def _wrap_delete(self, original: Function) -> Function:
         def delete(array: Any) -> None:  # or a new array at the same address would inherit its history
             self._producers.pop(id(array), None)
             self._weights.pop(id(array), None)
+            self._outputs.deleted(array)
             original(array)
 
         return delete
@@ -227,10 +241,10 @@ class GluonFollower:
             try:
                 if self._runs or self._backward_passes > 1:  # a hook that waits would wait for the gate
                     self.gradients_marked = False
-                    self._outputs.clear()
+                    self._outputs.take()
                     with recording.calling_back():
                         return original(*arguments)
-                with ordered_gradients(recording, self._marks, self._sole_gradients(), self._outputs) as gate:
+                with ordered_gradients(recording, self._marks, self._sole_gradients(), self._outputs.take()) as gate:
                     status = original(*arguments)
                 self.gradients_marked = not gate.timed_out
                 return status

@@ -18,10 +18,6 @@ from ...window import GRADIENT_MARK, OWN_PREFIX
 from ..marks import Marks
 from .recording import Recording
 
-# Autograd keeps these outputs anyway, so holding them until the pass costs no memory.
-GRADIENT_READS_OUTPUT = frozenset(
-    ("Activation", "LeakyReLU", "Pooling", "relu", "sigmoid", "tanh", "softmax", "log_softmax")
-)
 _LONGEST_HOLD_SECONDS = 0.5  # a pass that itself waits for the engine goes on after this
 
 
