@@ -135,6 +135,7 @@ def test_a_new_baseline(how):
 def test_the_next_model_of_a_sweep_has_its_own_baselines(job):
     job.network = 1
     assert job.train(30, rnn(10)) == []
+    assert job.metrics()("exporter_baseline_resets_total") == 1  # which silences the PromQL rule too
 
 
 def test_one_step_in_ten(job):

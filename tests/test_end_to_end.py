@@ -131,7 +131,7 @@ def dashboard_queries():
 
 
 def distributed_and_leaking(port, rank):
-    """With its peer it gives every metric a value: it has a kvstore, a leak and a slowdown."""
+    """With its peer it gives every metric a value: it has a kvstore, a leak, and a slow operator or a slow step."""
     mxnet_exporter.start(port=port, rank=rank, interval=0.25)
     import time
 
@@ -140,31 +140,34 @@ def distributed_and_leaking(port, rank):
     from mxnet_exporter.cli.demo_models import Images
     from test_harm_faults import push_named
 
-    model, kept, began = Images(), [], time.monotonic()
-    for _ in model.train():
+    model, kept, began, pause = Images(), [], time.monotonic(), 0
+    for steps, _ in enumerate(model.train(), 1):
         # This build has no GPU: an empty operation stands in for its copies, and one for the kvstore.
         push_named([b"CopyCPU2GPU", b"KVStoreDistDefaultPush"])
         while len(kept) < 3 * (time.monotonic() - began):
             kept.append(mx.nd.ones(1_000_000))
         if rank == "1" and time.monotonic() - began > 8:
             model.plant_fault()
+        if rank == "0" and time.monotonic() - began > 20:
+            pause = pause or 15 * 20 / steps
+            time.sleep(pause)
 
 
 def test_every_query_of_every_panel_and_rule_returns_data(stack, fake_driver):
     ports = [free_port(), free_port()]
     (fake_driver / "xid").touch()
-    prometheus = stack.enter_context(servers.prometheus(ports, speed=60))
+    # This build cannot put arrays on a GPU, so its memory is relabelled as the fake one's.
+    as_gpu = {"source_labels": ["__name__", "device"], "regex": "mxnet_memory_peak_bytes;cpu/0"}
+    relabel = [{**as_gpu, "target_label": "device", "replacement": "gpu/0"}]
+    prometheus = stack.enter_context(servers.prometheus(ports, speed=60, metric_relabel_configs=relabel))
     for rank, port in enumerate(ports):
         stack.enter_context(running(*child_command(distributed_and_leaking, port, str(rank))))
     pending = {servers.time_scaled(query, 60) for query in dashboard_queries()}
     pending = {re.sub(r"\$\w+", ".*", re.sub(r"\$__\w+", "5s", query)) for query in pending}
     rules = eventually(prometheus.rules)
     pending |= {rule["query"] for rule in rules if rule["type"] == "recording"}
-    # Exhaustion needs MXNet's arrays on a GPU. test_rules.py covers it; here its two inputs must have data.
-    pending = {query for query in pending if "clamp_min" not in query} | {"mxnet_gpu_memory_total_bytes"}
     # An alert's whole query is empty while all is well, so each series that it reads must exist.
-    names = {name for rule in rules for name in re.findall(r"\b\w*:?mxnet[_:][\w:]+", rule["query"])}
-    pending |= names - {"mxnet_step_slowdown_ratio", "device:mxnet_memory_exhaustion:seconds"}
+    pending |= {name for rule in rules for name in re.findall(r"\b\w*:?mxnet[_:][\w:]+", rule["query"])}
 
     def all_answered():
         pending.difference_update([query for query in pending if prometheus.query(query)])

@@ -3,6 +3,7 @@
 import os
 import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -56,6 +57,9 @@ def test_two_gpus(fake_driver):
     run(need("promtool"), "check", "metrics", input=metrics.text)
     Path(fake_driver, "idle").touch()
     assert once(exporter, "gpu_utilization_ratio", 0, gpu="1")("gpu_utilization_peak_ratio", gpu="1") == 0.2
+    with mock.patch("mxnet_exporter.stats.run.Run.is_stale", True):
+        left = {sample.name for sample in flushed(exporter).samples if sample.name.startswith("mxnet_gpu_")}
+    assert left == {"mxnet_gpu_ecc_errors_total", "mxnet_gpu_xid_timestamp_seconds"}
 
 
 @in_child

@@ -31,6 +31,12 @@ def from_minute(start, value, before=None):
     return lambda minute: value if minute >= start else before
 
 
+def until(end, shapes):
+    return {
+        name: (lambda minute, shape=shape: shape(minute) if minute < end else None) for name, shape in shapes.items()
+    }
+
+
 ON_GPU = 'gpu="0",uuid="U",device="gpu/0"'
 DOT, RELU = 'operator="dot",kind="compute"', 'operator="relu",kind="compute"'
 HEALTHY = {
@@ -174,7 +180,7 @@ CASES = {
             f"gpu_busy_seconds_total{{{SECOND_GPU}}}": rising(0.4),
             f"gpu_observed_seconds_total{{{SECOND_GPU}}}": rising(1),
         },
-        {**GPU, "uuid": "V"},
+        {"training_job": "exp"},
         "GPU V is 50% less utilized than the busiest of exp",
         {f"gpu_process_memory_bytes{{{SECOND_GPU}}}": steady(None)},
     ),
@@ -234,7 +240,7 @@ CASES = {
         state("finished"),
     ),
     "ExporterGone": Case(
-        {name: (lambda minute, shape=shape: shape(minute) if minute < 80 else None) for name, shape in HEALTHY.items()},
+        until(80, HEALTHY),
         TRAINER,
         f"The exporter has gone {WHO}",
         {'training_state{state="finished"}': lambda minute: minute == 79.5 if minute < 80 else None},
@@ -314,6 +320,36 @@ def test_fires_alone_and_stays_quiet(short_name):
             "alert_rule_test": [{**at, "exp_alerts": []}],
         },
     )
+
+
+def test_a_slow_leak_in_a_nearly_full_gpu_pages():
+    shapes = {**HEALTHY, 'memory_peak_bytes{device="gpu/0"}': lambda minute: 11e9 + 1e9 * minute / 60}
+    check({"input_series": list(series(shapes)), "promql_expr_test": [only_firing(90, "MXNetMemoryRunningOut")]})
+
+
+@pytest.mark.parametrize("named", ["dot", "_backward_dot"])
+def test_spikes_that_raise_the_mean_notify_once(named):
+    spiking = {f'operator_slowdown_ratio{{operator="{named}",pattern="intermittent"}}': from_minute(80, 100)}
+    inputs = list(series({**HEALTHY, **CASES["OperatorMeanSlow"].changes, **spiking}))
+    check({"input_series": inputs, "promql_expr_test": [only_firing(90, "MXNetOperatorSpiking")]})
+
+
+def test_gpus_are_uneven_though_the_idlest_changes():
+    shapes = dict(HEALTHY)
+    for index in (1, 2):
+        gpu = f'{{gpu="{index}",uuid="V{index}"}}'
+        shapes[f"gpu_process_memory_bytes{gpu}"], shapes[f"gpu_observed_seconds_total{gpu}"] = steady(1e9), rising(1)
+        shapes[f"gpu_busy_seconds_total{gpu}"] = lambda minute, index=index: 24 * minute + (minute + index) % 2
+    check({"input_series": list(series(shapes)), "promql_expr_test": [only_firing(90, "MXNetGpusUneven")]})
+
+
+@pytest.mark.parametrize("training_job", ["exp", ""])
+def test_the_error_that_ended_a_job_outlives_it_and_its_address(training_job):
+    xid = {f'gpu_xid_timestamp_seconds{{{ON_GPU},xid="79"}}': from_minute(80, 4800)}
+    ended = series(until(81, {**HEALTHY, **xid, **state("failed", 80)}), training_job=training_job)
+    successor = {name: from_minute(82, shape(0)) for name, shape in HEALTHY.items() if "state" in name}
+    firing = [only_firing(84, "MXNetTrainingFailed", "MXNetGpuXidError"), only_firing(89, "MXNetGpuXidError")]
+    check({"input_series": [*ended, *series(successor, training_job="next")], "promql_expr_test": firing})
 
 
 @pytest.mark.parametrize("variant", ["as before", "with a slower model", "in light mode"])

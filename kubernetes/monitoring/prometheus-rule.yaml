@@ -35,7 +35,7 @@ spec:
         # Share of the time that a GPU is slowed by heat or its hardware.
         - record: mxnet:threshold:throttled_ratio
           expr: vector(0.5)
-        # Growth of memory in each of two half hours in a row.
+        # Growth of memory in half an hour, kept up for an hour.
         - record: mxnet:threshold:memory_growth_ratio
           expr: vector(0.05)
         # Growing GPU memory pages when it will run out within this time.
@@ -50,7 +50,7 @@ spec:
         # Age of the newest data from a trainer.
         - record: mxnet:threshold:stale_seconds
           expr: vector(60)
-        # How long an XID error keeps its alert firing.
+        # How long an XID error keeps its alert firing; at most an hour past the job's end.
         - record: mxnet:threshold:xid_seconds
           expr: vector(3600)
     - name: mxnet.recording
@@ -161,13 +161,14 @@ spec:
         # The lowest of the recent peaks: a leak raises it, a large batch now and then does not.
         - record: device:mxnet_memory_peak_bytes:min10m
           expr: max by (job, instance, rank, device) (min_over_time(mxnet_memory_peak_bytes[10m]))
+        # Only steady growth: each half hour has at least a third as much as the other.
         - record: device:mxnet_memory_growth_bytes:rate1h
           expr: |
             deriv(device:mxnet_memory_peak_bytes:min10m[1h]) > 0
-            and device:mxnet_memory_peak_bytes:min10m
-              > (1 + scalar(mxnet:threshold:memory_growth_ratio)) * device:mxnet_memory_peak_bytes:min10m offset 30m
-            and device:mxnet_memory_peak_bytes:min10m offset 30m
-              > (1 + scalar(mxnet:threshold:memory_growth_ratio)) * device:mxnet_memory_peak_bytes:min10m offset 1h
+            and 3 * (device:mxnet_memory_peak_bytes:min10m - device:mxnet_memory_peak_bytes:min10m offset 30m)
+              > device:mxnet_memory_peak_bytes:min10m offset 30m - device:mxnet_memory_peak_bytes:min10m offset 1h
+            and 3 * (device:mxnet_memory_peak_bytes:min10m offset 30m - device:mxnet_memory_peak_bytes:min10m offset 1h)
+              > device:mxnet_memory_peak_bytes:min10m - device:mxnet_memory_peak_bytes:min10m offset 30m
             unless on (job, instance, rank) changes(mxnet_exporter_run_start_timestamp_seconds[70m]) > 0
         - record: device:mxnet_memory_exhaustion:seconds
           expr: |
@@ -261,6 +262,11 @@ spec:
             unless on (job, instance, rank) changes(mxnet_exporter_baseline_resets_total[70m]) > 0
             unless on (job, instance, rank) max_over_time(mxnet_operator_slowdown_ratio{pattern="lasting"}[10m])
             unless on (job, instance, rank) max_over_time(mxnet_step_slowdown_ratio[10m])
+            unless on (job, instance, rank, operator) (
+              max_over_time(mxnet_operator_slowdown_ratio[10m])
+              or label_replace(max_over_time(mxnet_operator_slowdown_ratio[10m]), "operator", "_backward_$1", "operator", "(.*)")
+              or label_replace(max_over_time(mxnet_operator_slowdown_ratio{operator=~"_backward_.*"}[10m]), "operator", "$1", "operator", "_backward_(.*)")
+            )
           for: 5m
           labels:
             severity: warning
@@ -310,8 +316,10 @@ spec:
 
         - alert: MXNetTrainingFailed
           expr: |
-            max by (job, instance, rank) (max_over_time(mxnet_training_state{state="failed"}[5m]) == 1)
-            * on (job, instance, rank) group_left (training_job) max_over_time(rank:mxnet:info[5m])
+            max by (job, instance, rank, training_job) (
+              max_over_time(mxnet_training_state{state="failed", training_job!=""}[5m])
+              or label_replace(max_over_time(mxnet_training_state{state="failed", training_job=""}[5m]), "training_job", "$1", "job", "(.*)")
+            ) == 1
           labels:
             severity: critical
           annotations:
@@ -412,15 +420,15 @@ spec:
 
         - alert: MXNetGpusUneven
           expr: |
-            - bottomk by (training_job) (1, gpu:mxnet_utilization:ratio5m)
-            + on (training_job) group_left () max by (training_job) (gpu:mxnet_utilization:ratio5m)
+            max by (training_job) (gpu:mxnet_utilization:ratio5m) - min by (training_job) (gpu:mxnet_utilization:ratio5m)
             > scalar(mxnet:threshold:gpu_imbalance_ratio)
           for: 15m
           labels:
             severity: info
           annotations:
             summary: >-
-              GPU {{ $labels.uuid }} is {{ $value | humanizePercentage }} less utilized than the busiest of {{ $labels.training_job }}
+              GPU {{ with printf "bottomk(1, gpu:mxnet_utilization:ratio5m{training_job=%q})" $labels.training_job | query }}{{ first . | label "uuid" }}{{ end }}
+              is {{ $value | humanizePercentage }} less utilized than the busiest of {{ $labels.training_job }}
             description: >-
               The job's GPUs do unequal work.
             runbook: >-
@@ -451,6 +459,8 @@ spec:
           expr: |
             device:mxnet_memory_growth_bytes:rate1h * 3600
             * on (job, instance, rank) group_left (training_job) rank:mxnet:running
+            and on (job, instance, rank, device) device:mxnet_memory_growth_bytes:rate1h * 1800
+              > scalar(mxnet:threshold:memory_growth_ratio) * device:mxnet_memory_peak_bytes:min10m offset 1h
             unless on (job, instance, rank, device) device:mxnet_memory_exhaustion:seconds < scalar(mxnet:threshold:exhaustion_seconds)
           for: 10m
           labels:
@@ -500,9 +510,9 @@ spec:
         - alert: MXNetGpuEccErrors
           expr: |
             max by (training_job, uuid) (
-              (increase(mxnet_gpu_ecc_errors_total{kind="uncorrected"}[30m]) > 0)
-              * on (job, instance, rank) group_left (training_job) rank:mxnet:info
-            )
+              increase(mxnet_gpu_ecc_errors_total{kind="uncorrected", training_job!=""}[30m])
+              or label_replace(increase(mxnet_gpu_ecc_errors_total{kind="uncorrected", training_job=""}[30m]), "training_job", "$1", "job", "(.*)")
+            ) > 0
           labels:
             severity: critical
           annotations:
@@ -515,10 +525,10 @@ spec:
 
         - alert: MXNetGpuXidError
           expr: |
-            max by (training_job, uuid, xid) (
-              (time() - mxnet_gpu_xid_timestamp_seconds{xid=~"48|62|64|74|79|95|119|120"} < scalar(mxnet:threshold:xid_seconds))
-              * on (job, instance, rank) group_left (training_job) rank:mxnet:info
-            )
+            time() - max by (training_job, uuid, xid) (
+              max_over_time(mxnet_gpu_xid_timestamp_seconds{xid=~"48|62|64|74|79|95|119|120", training_job!=""}[1h])
+              or label_replace(max_over_time(mxnet_gpu_xid_timestamp_seconds{xid=~"48|62|64|74|79|95|119|120", training_job=""}[1h]), "training_job", "$1", "job", "(.*)")
+            ) < scalar(mxnet:threshold:xid_seconds)
           labels:
             severity: critical
           annotations:

@@ -1,5 +1,6 @@
 # critical and warning are meant to page; info is not. Thresholds are in mxnet-thresholds.yml.
 # Details such as the layer are looked up in the summary: as labels they would fire the alert anew.
+# Alerts that must outlive their job carry training_job themselves: rank:mxnet:info ends with it.
 groups:
   - name: mxnet.slowdowns
     rules:
@@ -89,6 +90,11 @@ groups:
           unless on (job, instance, rank) changes(mxnet_exporter_baseline_resets_total[70m]) > 0
           unless on (job, instance, rank) max_over_time(mxnet_operator_slowdown_ratio{pattern="lasting"}[10m])
           unless on (job, instance, rank) max_over_time(mxnet_step_slowdown_ratio[10m])
+          unless on (job, instance, rank, operator) (
+            max_over_time(mxnet_operator_slowdown_ratio[10m])
+            or label_replace(max_over_time(mxnet_operator_slowdown_ratio[10m]), "operator", "_backward_$1", "operator", "(.*)")
+            or label_replace(max_over_time(mxnet_operator_slowdown_ratio{operator=~"_backward_.*"}[10m]), "operator", "$1", "operator", "_backward_(.*)")
+          )
         for: 5m
         labels:
           severity: warning
@@ -138,8 +144,10 @@ groups:
 
       - alert: MXNetTrainingFailed
         expr: |
-          max by (job, instance, rank) (max_over_time(mxnet_training_state{state="failed"}[5m]) == 1)
-          * on (job, instance, rank) group_left (training_job) max_over_time(rank:mxnet:info[5m])
+          max by (job, instance, rank, training_job) (
+            max_over_time(mxnet_training_state{state="failed", training_job!=""}[5m])
+            or label_replace(max_over_time(mxnet_training_state{state="failed", training_job=""}[5m]), "training_job", "$1", "job", "(.*)")
+          ) == 1
         labels:
           severity: critical
         annotations:
@@ -240,15 +248,15 @@ groups:
 
       - alert: MXNetGpusUneven
         expr: |
-          - bottomk by (training_job) (1, gpu:mxnet_utilization:ratio5m)
-          + on (training_job) group_left () max by (training_job) (gpu:mxnet_utilization:ratio5m)
+          max by (training_job) (gpu:mxnet_utilization:ratio5m) - min by (training_job) (gpu:mxnet_utilization:ratio5m)
           > scalar(mxnet:threshold:gpu_imbalance_ratio)
         for: 15m
         labels:
           severity: info
         annotations:
           summary: >-
-            GPU {{ $labels.uuid }} is {{ $value | humanizePercentage }} less utilized than the busiest of {{ $labels.training_job }}
+            GPU {{ with printf "bottomk(1, gpu:mxnet_utilization:ratio5m{training_job=%q})" $labels.training_job | query }}{{ first . | label "uuid" }}{{ end }}
+            is {{ $value | humanizePercentage }} less utilized than the busiest of {{ $labels.training_job }}
           description: >-
             The job's GPUs do unequal work.
           runbook: >-
@@ -279,6 +287,8 @@ groups:
         expr: |
           device:mxnet_memory_growth_bytes:rate1h * 3600
           * on (job, instance, rank) group_left (training_job) rank:mxnet:running
+          and on (job, instance, rank, device) device:mxnet_memory_growth_bytes:rate1h * 1800
+            > scalar(mxnet:threshold:memory_growth_ratio) * device:mxnet_memory_peak_bytes:min10m offset 1h
           unless on (job, instance, rank, device) device:mxnet_memory_exhaustion:seconds < scalar(mxnet:threshold:exhaustion_seconds)
         for: 10m
         labels:
@@ -328,9 +338,9 @@ groups:
       - alert: MXNetGpuEccErrors
         expr: |
           max by (training_job, uuid) (
-            (increase(mxnet_gpu_ecc_errors_total{kind="uncorrected"}[30m]) > 0)
-            * on (job, instance, rank) group_left (training_job) rank:mxnet:info
-          )
+            increase(mxnet_gpu_ecc_errors_total{kind="uncorrected", training_job!=""}[30m])
+            or label_replace(increase(mxnet_gpu_ecc_errors_total{kind="uncorrected", training_job=""}[30m]), "training_job", "$1", "job", "(.*)")
+          ) > 0
         labels:
           severity: critical
         annotations:
@@ -343,10 +353,10 @@ groups:
 
       - alert: MXNetGpuXidError
         expr: |
-          max by (training_job, uuid, xid) (
-            (time() - mxnet_gpu_xid_timestamp_seconds{xid=~"48|62|64|74|79|95|119|120"} < scalar(mxnet:threshold:xid_seconds))
-            * on (job, instance, rank) group_left (training_job) rank:mxnet:info
-          )
+          time() - max by (training_job, uuid, xid) (
+            max_over_time(mxnet_gpu_xid_timestamp_seconds{xid=~"48|62|64|74|79|95|119|120", training_job!=""}[1h])
+            or label_replace(max_over_time(mxnet_gpu_xid_timestamp_seconds{xid=~"48|62|64|74|79|95|119|120", training_job=""}[1h]), "training_job", "$1", "job", "(.*)")
+          ) < scalar(mxnet:threshold:xid_seconds)
         labels:
           severity: critical
         annotations:

@@ -109,13 +109,14 @@ groups:
       # The lowest of the recent peaks: a leak raises it, a large batch now and then does not.
       - record: device:mxnet_memory_peak_bytes:min10m
         expr: max by (job, instance, rank, device) (min_over_time(mxnet_memory_peak_bytes[10m]))
+      # Only steady growth: each half hour has at least a third as much as the other.
       - record: device:mxnet_memory_growth_bytes:rate1h
         expr: |
           deriv(device:mxnet_memory_peak_bytes:min10m[1h]) > 0
-          and device:mxnet_memory_peak_bytes:min10m
-            > (1 + scalar(mxnet:threshold:memory_growth_ratio)) * device:mxnet_memory_peak_bytes:min10m offset 30m
-          and device:mxnet_memory_peak_bytes:min10m offset 30m
-            > (1 + scalar(mxnet:threshold:memory_growth_ratio)) * device:mxnet_memory_peak_bytes:min10m offset 1h
+          and 3 * (device:mxnet_memory_peak_bytes:min10m - device:mxnet_memory_peak_bytes:min10m offset 30m)
+            > device:mxnet_memory_peak_bytes:min10m offset 30m - device:mxnet_memory_peak_bytes:min10m offset 1h
+          and 3 * (device:mxnet_memory_peak_bytes:min10m offset 30m - device:mxnet_memory_peak_bytes:min10m offset 1h)
+            > device:mxnet_memory_peak_bytes:min10m - device:mxnet_memory_peak_bytes:min10m offset 30m
           unless on (job, instance, rank) changes(mxnet_exporter_run_start_timestamp_seconds[70m]) > 0
       - record: device:mxnet_memory_exhaustion:seconds
         expr: |

@@ -30,7 +30,7 @@ groups:
       # Share of the time that a GPU is slowed by heat or its hardware.
       - record: mxnet:threshold:throttled_ratio
         expr: vector(0.5)
-      # Growth of memory in each of two half hours in a row.
+      # Growth of memory in half an hour, kept up for an hour.
       - record: mxnet:threshold:memory_growth_ratio
         expr: vector(0.05)
       # Growing GPU memory pages when it will run out within this time.
@@ -45,6 +45,6 @@ groups:
       # Age of the newest data from a trainer.
       - record: mxnet:threshold:stale_seconds
         expr: vector(60)
-      # How long an XID error keeps its alert firing.
+      # How long an XID error keeps its alert firing; at most an hour past the job's end.
       - record: mxnet:threshold:xid_seconds
         expr: vector(3600)

@@ -99,21 +99,20 @@ def _user_values(run: Run) -> Iterator[Sample]:
 
 
 def _gpus(run: Run) -> Iterator[Sample]:
-    if run.is_stale:
-        return
     for gpu in run.latest.gpus:
         labels = (str(gpu.index), gpu.uuid, gpu.device)
+        for kind, count in gpu.ecc_errors.items():
+            yield "gpu_ecc_errors_total", (*labels, kind), count
+        for xid, time in gpu.xids.items():
+            yield "gpu_xid_timestamp_seconds", (*labels, str(xid)), time
+        if run.is_stale:  # readings go, but not the errors that may have ended the job
+            continue
         yield "gpu_info", (*labels, gpu.model), 1
         yield "gpu_up", labels, gpu.up
         for name, value in gpu.values.items():
             yield f"gpu_{name}", labels, value
-        for name, by_label in (
-            ("gpu_throttled", gpu.throttled),
-            ("gpu_ecc_errors_total", gpu.ecc_errors),
-            ("gpu_xid_timestamp_seconds", gpu.xids),
-        ):
-            for label, value in by_label.items():
-                yield name, (*labels, str(label)), value
+        for reason, throttled in gpu.throttled.items():
+            yield "gpu_throttled", (*labels, reason), throttled
 
 
 def _health(run: Run) -> Iterator[Sample]:

@@ -30,6 +30,7 @@ class Detector(Struct):
     _spikes: Spikes
     judged_steps: int = 0
     judged_calls: int = 0
+    later_models: int = 0
     slow_calls: Dict[str, Tally] = {}
     events: List[Event] = []  # until the caller takes them
     _phases: Dict[str, PhaseBaselines] = {}
@@ -49,6 +50,7 @@ class Detector(Struct):
             self._networks = {key: at for key, at in self._networks.items() if step.number - at < 1000}
             if step.network and self._phases:  # the next model of a sweep has speeds of its own
                 self.accept()
+                self.later_models += 1
         self._networks[step.network] = step.number
         phase = self._phases.get(step.phase) or self._phases.setdefault(step.phase, PhaseBaselines())
         phase.note(step, self.bar.trigger / 2)

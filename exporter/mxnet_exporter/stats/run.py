@@ -147,7 +147,9 @@ class Run:
         self.timeline.add(stretch)
         if self.sources["detector"].ready():
             with self.sources["detector"].attempt():
+                models = self.detector.later_models
                 stretch.steps.extend(self._judging.add(window, rows, marks, trace.calls))
+                self.totals.accepted_baselines += self.detector.later_models - models
                 if self.detector.expire(window.elapsed):
                     self.totals.accepted_baselines += 1
                     logger.warning(
