@@ -88,6 +88,12 @@ def test_the_sidecar_gives_what_the_process_itself_would(fake_driver):
         assert theirs == ours
 
 
+def test_a_sidecar_that_is_turned_off_answers_its_probes_and_reads_nothing(stack):
+    Trainer(stack).call(5)
+    with sidecar("spool", env={**os.environ, "MXNET_EXPORTER_ENABLED": "0"}) as server:
+        assert not scrape(server.url).find("operator_calls_total") and not list(Path("spool").glob("*/checkpoint"))
+
+
 def test_a_second_sidecar_is_refused(stack):
     Trainer(stack).call(5)
     with sidecar("spool") as server:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from typing import Iterable
+import os
+from typing import Iterable, Mapping
 
 from ..settings import FIELDS, Settings, flag_of, load
 
@@ -22,5 +23,5 @@ def add_settings(parser: argparse.ArgumentParser, names: Iterable[str] = FIELDS)
             parser.add_argument(flag, dest=name, help=field.metadata["help"] + default)
 
 
-def settings_from(arguments: argparse.Namespace) -> Settings:
-    return load({name: value for name, value in vars(arguments).items() if name in FIELDS}, flags=True)
+def settings_from(arguments: argparse.Namespace, environ: Mapping[str, str] = os.environ) -> Settings:
+    return load({name: value for name, value in vars(arguments).items() if name in FIELDS}, environ, flags=True)

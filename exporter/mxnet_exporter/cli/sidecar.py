@@ -14,6 +14,7 @@ from ..serve.push import Pusher
 from ..serve.server import Server
 from ..serve.service import Service
 from ..serve.tls import load_context
+from ..settings import ENV_PREFIX, Settings
 from ..spool.directory import ReaderLock
 from ..spool.reader import SpoolReader
 from .options import add_settings, settings_from
@@ -37,10 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
         signal.signal(number, lambda received, _: signals.append(received))
     settings = settings_from(arguments)
     if not settings.enabled:
-        logger.info("turned off; idle until told to stop")
-        while not signals:
-            time.sleep(_POLL_SECONDS)
-        return 0
+        return _idle(settings_from(arguments, {**os.environ, ENV_PREFIX + "ENABLED": "1"}), signals)
     if settings.spool and os.path.isfile(settings.spool):
         raise InputError(f"{settings.spool}: this is a file. Give --spool the trainers' directory.")
     if not settings.spool:
@@ -49,14 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
     _be_alone(lock, settings.spool)
     service = Service(reader.runs)
     service.sources["sidecar"] = reader.source
-    server = Server(service, settings.host, load_context(settings.web_config) if settings.web_config else None, False)
     _drain(reader)  # or a scrape just after a restart would see counters go back
-    try:
-        server.listen(settings.port)
-    except (OSError, UnicodeError) as error:
-        raise InputError(
-            f"cannot listen on {settings.host}:{settings.port} ({error}). Choose another --port."
-        ) from None
+    server = _listening(service, settings)
     logger.info("serving %s at %s/ and %s/metrics", settings.spool, server.url, server.url)
     pusher = Pusher(service, settings) if settings.pushgateway else None
     while not signals:
@@ -71,6 +63,26 @@ def run(arguments: argparse.Namespace) -> int:
     if settings.report:
         write_report(service.report(), settings.report)
     server.close()
+    return 0
+
+
+def _listening(service: Service, settings: Settings) -> Server:
+    server = Server(service, settings.host, load_context(settings.web_config) if settings.web_config else None, False)
+    try:
+        server.listen(settings.port)
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"cannot listen on {settings.host}:{settings.port} ({error}). Choose another --port."
+        ) from None
+    return server
+
+
+def _idle(settings: Settings, signals: list[int]) -> int:
+    """It still listens, or its pod's probes would restart it again and again."""
+    server = _listening(Service(list), settings)
+    logger.info("turned off; answering %s/healthz until told to stop", server.url)
+    while not signals:
+        time.sleep(_POLL_SECONDS)
     return 0
 
 
