@@ -37,8 +37,8 @@ make_venv() {
   # shellcheck disable=SC2086
   python=$(find_python $versions) || exit 1
   echo "Setting up $venv (once)." >&2
-  "$python" -m venv --clear "$venv"
-  "$venv/bin/python" -m pip install -q --disable-pip-version-check "$@"
+  "$python" -m venv --clear "$venv" || exit 1
+  "$venv/bin/python" -m pip install -q --disable-pip-version-check "$@" || exit 1
   echo "$stamp" > "$venv/stamp"
 }
 
