@@ -1,7 +1,8 @@
 """From operator to layer, on real networks. benchmarks/layers.py checks every layer of larger ones."""
 
-import json
+import gzip
 import time
+from pathlib import Path
 from urllib.error import HTTPError
 
 import pytest
@@ -217,7 +218,8 @@ def test_a_saved_trace_and_its_symbol(training):
     assert (nodes["head"]["backward_seconds"] is not None) == training
     assert not nodes["heavy"]["exact"] and nodes["heavy"]["candidates"] == ["light", "heavy"]
     assert nodes["heavy"]["forward_seconds"] == nodes["light"]["forward_seconds"]
-    assert json.dumps(reported("profile.json", "--symbol", "net-symbol.json")) == json.dumps([profile])
+    Path("zipped").write_bytes(gzip.compress(Path("net-symbol.json").read_bytes()))
+    assert reported("profile.json", "--symbol", "net-symbol.json") == reported("profile.json", "zipped") == [profile]
 
 
 @pytest.mark.parametrize("seed", range(30))

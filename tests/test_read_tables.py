@@ -39,6 +39,8 @@ FORMS = {
     "quoted": prefixed(lambda _: "> > "),
     "timestamps": prefixed(lambda n: f"2024-05-01T10:00:{n:02}.{n * 7919:06}Z "),
     "logger": prefixed(lambda n: f"[10:00:{n:02}] INFO train.py:41: "),
+    "logging's time": prefixed(lambda n: f"2024-05-01 10:00:01,{123 + n // 6} INFO "),
+    "an attribute name in the log": f"WARNING unknown attribute name 'x'\n{CLEAN}",
     "rank": prefixed(lambda _: "[1,3]<stdout>:"),
     "line numbers": prefixed(lambda n: f"{n + 95:>6}\t"),
     "colour": prefixed(lambda _: "\x1b[36mtrainer_1  |\x1b[0m "),

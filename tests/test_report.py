@@ -108,6 +108,15 @@ def test_comparing_can_fail_a_build():
     assert failed.stdout.count("REGRESSION") == 1 and "'dot' takes 1.50x" in failed.stderr
 
 
+def test_comparing_does_not_pass_a_trace_that_was_cut_before_an_operator():
+    first, second = profiles.call("dot", 0, 100), profiles.call("relu", 100, 100)
+    Path("old").write_text(profiles.trace(first, second))
+    for events, status in ((first + second, 0), (first, 2)):
+        Path("new").write_text(profiles.header() + events)
+        done = run(COMMAND, "report", "new", "--against", "old", "--fail-over", "20%", status=status)
+    assert "'relu' is in only one profile" in done.stderr
+
+
 def test_a_cut_trace_says_so_and_the_last_memory_value_holds_to_the_end():
     events = profiles.memory(0, 100) + profiles.memory(10, 200) + profiles.call("dot", 0, 100)
     [whole], [cut] = profiles_in(profiles.trace(events)), profiles_in(profiles.header() + events)
@@ -184,5 +193,6 @@ def test_a_progress_bar_on_a_terminal_only():
     Path("trace").write_text(profiles.header() + profiles.call("dot", 0, 5) * 200_000)
     ours, theirs = pty.openpty()
     subprocess.run([COMMAND, "report", "trace"], stdout=subprocess.DEVNULL, stderr=theirs, check=True, timeout=60)
+    os.close(theirs)  # or a missing bar would leave the read waiting
     assert b"trace [#" in os.read(ours, 100_000)
     assert run(COMMAND, "report", "trace").stderr == ""

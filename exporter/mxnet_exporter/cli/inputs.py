@@ -36,6 +36,7 @@ from ..window import Node
 from . import parallel
 from .progress import Progress
 
+GZIP_CUT = "The gzip file is cut short or damaged. This is what comes before that place."
 _LARGEST_TEXT_BYTES = 256_000_000
 _TRACE_EVENT = re.compile(rb'"ph"\s*:\s*"|"traceEvents"\s*:')
 _MXNET_HEADER = re.compile(rb'\{\s+"traceEvents": \[\s+\{\s*"ph": "M",\s+"args"')
@@ -51,7 +52,7 @@ def is_symbol(path: str) -> bool:
         if not os.path.isfile(path):  # a pipe can be read only once
             return False
         with open(path, "rb") as file:
-            return _SYMBOL.match(decode(file.read(200)).encode()) is not None
+            return _SYMBOL.match(decode(next(_unzipped(_chunks(file), []), b"")[:200]).encode()) is not None
     except OSError:
         return False
 
@@ -59,7 +60,7 @@ def is_symbol(path: str) -> bool:
 def load_symbol(path: str) -> list[Node]:
     try:
         with open(path, "rb") as file:
-            return nodes_of(read_symbol(_text(path, _chunks(file))))
+            return nodes_of(read_symbol(_text(path, _unzipped(_chunks(file), []))))
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
     except UNDECODABLE as error:
@@ -99,9 +100,7 @@ def _peek(chunks: Iterable[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 def _from_stream(source: str, chunks: Iterable[bytes], nodes: Sequence[Node] | None) -> list[Profile]:
     warnings: list[str] = []
-    head, chunks = _peek(chunks)
-    if head.startswith(b"\x1f\x8b"):
-        head, chunks = _peek(_gunzip(chunks, warnings))
+    head, chunks = _peek(_unzipped(chunks, warnings))
     if head.startswith(nvprof.SIGNATURE):
         return [_from_nvprof(source, chunks)]
     encoding = wide_encoding(head)
@@ -119,6 +118,11 @@ def _from_stream(source: str, chunks: Iterable[bytes], nodes: Sequence[Node] | N
     return profiles
 
 
+def _unzipped(chunks: Iterable[bytes], warnings: list[str]) -> Iterator[bytes]:
+    head, chunks = _peek(chunks)
+    return _gunzip(chunks, warnings) if head.startswith(b"\x1f\x8b") else chunks
+
+
 def _gunzip(chunks: Iterable[bytes], warnings: list[str]) -> Iterator[bytes]:
     """Unlike gzip.open, gives all that comes before a cut."""
     inflater = zlib.decompressobj(31)
@@ -132,7 +136,7 @@ def _gunzip(chunks: Iterable[bytes], warnings: list[str]) -> Iterator[bytes]:
     except zlib.error:
         pass
     if not inflater.eof:
-        warnings.append("The gzip file is cut short or damaged. This is what comes before that place.")
+        warnings.append(GZIP_CUT)
 
 
 def _text(source: str, chunks: Iterable[bytes]) -> str:
@@ -151,7 +155,7 @@ def _from_text(source: str, text: str) -> list[Profile]:
     embedded = EMBEDDED_REPORT.search(text)
     if embedded or re.match(r'\s*\{[^{]*"profiles"\s*:', text):
         return _from_report(source, embedded[1] if embedded else text)
-    if memory_csv.HEADER.search(text, 0, 10_000):
+    if memory_csv.HEADER.search(text, 0, 10_000) and "Total Count" not in text:
         allocations = memory_csv.read_memory_csv(text, source)
         if not allocations:
             raise InputError(f"{source}: the GPU memory profile has no rows. Dump it while the arrays are alive.")

@@ -12,9 +12,10 @@ from ..errors import InputError
 from ..log import logger
 from ..report.compare import compare
 from ..report.from_table import ROWS_MISSING
+from ..report.from_trace import NO_END
 from ..report.model import Report
 from ..report.output import FORMATS, render, write_report
-from .inputs import is_symbol, load_profiles, load_symbol
+from .inputs import GZIP_CUT, is_symbol, load_profiles, load_symbol
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,10 +72,22 @@ def run(arguments: argparse.Namespace) -> int:
     slower = [change for item in report.comparisons for change in item.changes if change.regression]
     for change in slower:
         print(f"mxnet-exporter: {change.name!r} takes {change.ratio:.2f}x as long per call", file=sys.stderr)
-    incomplete = any(ROWS_MISSING in warning for profile in report.profiles for warning in profile.warnings)
-    if arguments.fail_over and incomplete and not slower:
-        raise InputError("a table has rows missing, so --fail-over cannot vouch for it. Give the whole table.")
+    if arguments.fail_over and not slower:
+        _refuse_to_vouch_for_a_part(report)
     return 1 if slower else 0
+
+
+def _refuse_to_vouch_for_a_part(report: Report) -> None:
+    for profile, comparison in zip(report.profiles, report.comparisons):
+        warnings = " ".join(profile.warnings)
+        if ROWS_MISSING in warnings:
+            raise InputError("a table has rows missing, so --fail-over cannot vouch for it. Give the whole table.")
+        absent = [change.name for change in comparison.changes if not (change.new_calls and change.old_calls)]
+        if absent and (NO_END in warnings or GZIP_CUT in warnings):
+            raise InputError(
+                f"{absent[0]!r} is in only one profile, and one is cut short, so --fail-over cannot vouch for it. "
+                "Give whole files."
+            )
 
 
 def _check(arguments: argparse.Namespace) -> None:

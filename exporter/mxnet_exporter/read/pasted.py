@@ -50,6 +50,7 @@ def _unwrap(text: str) -> str:
         text = text.replace("\\n", "\n").replace("\\t", "\t")
     if re.search(r"<(br|pre|p)\b", text):
         text = html.unescape(re.sub(r"</?(br|p|div|pre|code|span)\b[^<>]*>", "\n", text))
+    text = re.sub(r"(?<=\d:\d\d:\d\d),(?=\d)", ".", text)  # the logging module's milliseconds
     text = re.sub(r"(?<=\d),(?=\d{4}\b)", ".", re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))  # as in a spreadsheet
     text = re.sub(r"(?m)^\|.*\|$", lambda row: row[0].replace("|", " "), text)  # a Markdown table
     return _COLOUR.sub("", text).replace("\u00a0", " ").replace("\u200b", "")

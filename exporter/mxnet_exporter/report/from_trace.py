@@ -25,6 +25,7 @@ from .graph_view import view_of
 from .model import Device, Memory, Profile, UserCounter, UserRange, operator_row
 from .time_order import TimeOrder
 
+NO_END = "The trace has no end: it is still being written, or was cut. A cut can lose a whole device's calls."
 _duration = attrgetter("duration")
 _HARMLESS_MICROSECONDS = 400
 _MOST_NAMES = 10_000
@@ -44,9 +45,7 @@ def profile_of_trace(
             return None
         profile = summary.finish(source)
     if not reader.ended:
-        profile.warnings.append(
-            "The trace has no end: it is still being written, or was cut. A cut can lose a whole device's calls."
-        )
+        profile.warnings.append(NO_END)
     if reader.damaged:
         profile.warnings.append(f"Events that were cut or damaged, and are left out: {reader.damaged}.")
     if not reader.devices:

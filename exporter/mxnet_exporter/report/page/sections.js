@@ -65,7 +65,7 @@ function devicesCard(key, profile) {
 }
 
 function copiesCard(key, profile) {
-  const compute = profile.seconds_by_kind.compute ?? sum(profile.kernels.map((kernel) => kernel.total_seconds));
+  const compute = profile.seconds_by_kind.compute ?? (sum(profile.kernels.map((kernel) => kernel.total_seconds)) || null);
   const rows = [...profile.copies.map((copy) => ({ ...copy, kind: "copy" })), { direction: "compute", total_seconds: compute }];
   return profile.copies.length > 0 && card(4, "Copies against compute",
     table(`${key} copies`, rows, [
