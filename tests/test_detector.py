@@ -106,6 +106,16 @@ def test_a_stall_that_wanders_among_an_operators_calls_is_no_slowdown(job):
     assert job.train(15, lambda step, name, index: 20 if index == 2 else 1, cpu_wait=0.05)
 
 
+def test_a_large_call_that_changes_places_with_small_ones_is_no_slowdown():
+    def gradients_in_any_order(step, name, index):
+        return (9000 if index == step % 4 else 300) / NETWORK[index][1] if name == "Convolution" else 1
+
+    job = Job()
+    for _ in range(40):
+        assert job.train(1, gradients_in_any_order) == []
+    assert job.train(15, lambda *call: gradients_in_any_order(*call) * (10 if call[1] == "Convolution" else 1))
+
+
 def test_the_factor_is_a_setting(job):
     assert job.train(30, rnn(3)) == []
     keen = Job(slowdown_factor=3)

@@ -23,8 +23,9 @@ class Baseline(Struct):
     """Microseconds of each call of one operator in a step."""
 
     usual: List[float] = []
-    total: float = 0.0
+    total: float = 0.0  # learned apart: a large call that changes places is in no position's median
     best: List[float] = []
+    best_total: float = 0.0
     samples: List[List[int]] = []
 
     def learn(self, durations: list[int]) -> None:
@@ -34,11 +35,15 @@ class Baseline(Struct):
         middle = len(self.samples) // 2
         fresh = [max(sorted(column)[middle], 1.0) for column in zip(*self.samples)]
         self.best = list(map(min, self.best or fresh, fresh))
-        self.usual = [
-            min((old + new) / 2, _MOST_RISE * best) for old, new, best in zip(self.usual or fresh, fresh, self.best)
-        ]
-        self.total = sum(self.usual)
+        self.usual = list(map(_moved, self.usual or fresh, fresh, self.best))
+        total = max(sorted(map(sum, self.samples))[middle], 1.0)
+        self.best_total = min(self.best_total or total, total)
+        self.total = _moved(self.total or total, total, self.best_total)
         self.samples = []
+
+
+def _moved(old: float, new: float, best: float) -> float:
+    return min((old + new) / 2, _MOST_RISE * best)
 
 
 class ShapeBaselines(Struct):
