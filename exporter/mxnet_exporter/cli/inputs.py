@@ -38,6 +38,7 @@ from .progress import Progress
 
 GZIP_CUT = "The gzip file is cut short or damaged. This is what comes before that place."
 _LARGEST_TEXT_BYTES = 256_000_000
+_TABLE_HEADING = "Total Count"  # a log that holds a table may also quote other formats
 _TRACE_EVENT = re.compile(rb'"ph"\s*:\s*"|"traceEvents"\s*:')
 _MXNET_HEADER = re.compile(rb'\{\s+"traceEvents": \[\s+\{\s*"ph": "M",\s+"args"')
 _SYMBOL = re.compile(rb'\s*\{\s*"nodes"\s*:')
@@ -106,7 +107,7 @@ def _from_stream(source: str, chunks: Iterable[bytes], nodes: Sequence[Node] | N
     encoding = wide_encoding(head)
     if encoding:
         head, chunks = _peek(text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
-    if _TRACE_EVENT.search(head) and b"Total Count" not in head and b'<script id="report"' not in head:
+    if _TRACE_EVENT.search(head) and _TABLE_HEADING.encode() not in head and b'<script id="report"' not in head:
         reader = TraceReader()
         profiles = list(filter(None, [profile_of_trace(source, reader, reader.read(chunks), nodes)]))
     else:
@@ -155,7 +156,7 @@ def _from_text(source: str, text: str) -> list[Profile]:
     embedded = EMBEDDED_REPORT.search(text)
     if embedded or re.match(r'\s*\{[^{]*"profiles"\s*:', text):
         return _from_report(source, embedded[1] if embedded else text)
-    if memory_csv.HEADER.search(text, 0, 10_000) and "Total Count" not in text:
+    if memory_csv.HEADER.search(text, 0, 10_000) and _TABLE_HEADING not in text:
         allocations = memory_csv.read_memory_csv(text, source)
         if not allocations:
             raise InputError(f"{source}: the GPU memory profile has no rows. Dump it while the arrays are alive.")
@@ -163,7 +164,7 @@ def _from_text(source: str, text: str) -> list[Profile]:
     if _SYMBOL.match(text[:200].encode()):
         raise InputError(f"{source}: this is a symbol, which has no times. Give a trace beside it.")
     profiles = [profile_of_table(source, table) for table in find_tables(text)]
-    if not profiles and "Total Count" in text:
+    if not profiles and _TABLE_HEADING in text:
         raise InputError(
             f"{source}: a table's heading is here, but no whole row. Were its lines cropped? Paste it again."
         )
