@@ -3,11 +3,10 @@
 import os
 import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
-from support.processes import ROOT, need
+from support.processes import ROOT, missing, need
 
 
 @pytest.fixture(autouse=True)
@@ -60,5 +59,5 @@ def movable_clock(tmp_path_factory, monkeypatch):
 def samples():
     folder = ROOT.parent / "shared" / "samples"
     if not folder.is_dir():
-        pytest.skip("the public sample profiles are not beside this checkout")
-    return Path(folder)
+        missing("the public sample profiles are not beside this checkout")
+    return folder

@@ -11,6 +11,8 @@ from mxnet_exporter.window import STEP_MARK, RunInfo, Step, Window
 from support.profiles import table
 from support.scrape import Metrics
 
+pytestmark = pytest.mark.fast
+
 NETWORK = [
     *(("Convolution", time) for time in (200, 9000, 600, 3000)),
     *(("BatchNorm", 500), ("RNN", 2000), ("Pooling", 700), ("relu", 30), ("sum", 10), ("pick", 10), ("mean", 8)),

@@ -2,9 +2,13 @@
 
 import re
 
+import pytest
+
 from mxnet_exporter.metrics.catalog import CATALOG
 from mxnet_exporter.settings import FIELDS
 from support.processes import ROOT
+
+pytestmark = pytest.mark.fast
 
 
 def rows(page):

@@ -13,6 +13,8 @@ from mxnet_exporter import InputError
 from mxnet_exporter.read.table import read_table
 from support.profiles import profiles_in, table
 
+pytestmark = pytest.mark.fast
+
 ROWS = [
     ("Convolution", 21, 1.25),
     ("a name with spaces 2", 3, 0.5),

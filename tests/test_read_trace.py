@@ -9,6 +9,8 @@ import pytest
 from mxnet_exporter.read.trace import TraceReader
 from support import profiles
 
+pytestmark = pytest.mark.fast
+
 NAMES = ("dot", "_backward_Convolution", 'say "hi"', "a},{b", "back\\slash", "tab\there", "naïve", "[a,b]")
 
 

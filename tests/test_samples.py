@@ -11,32 +11,37 @@ from mxnet_exporter.window import RunInfo, Window
 from support.profiles import table
 from support.scrape import Metrics
 
-# The file, which of its profiles, operators as (name, device, calls, microseconds), peaks, and words.
+pytestmark = pytest.mark.fast
+
+DOUBLED, SKEWS, COPIES = "may be doubled", "skews its mean", "Copies dominate"
+BULKING = "MXNET_EXEC_BULK_EXEC_TRAIN=0"
+# The file, which of its profiles, operators as (name, device, calls, microseconds), peaks, and words from each of its
+# findings and warnings.
 CASES = [
     (
         "trace-cpu-mnist.json",
         0,
         [("_backward_Convolution", "cpu/0", 2, 4552), ("Convolution", "cpu/0", 2, 2692)],
         {"cpu/0": 14080776},
-        "",
+        [SKEWS],
     ),
-    ("trace-gpu-mnist.json", 0, [("CopyCPU2GPU", "gpu/0", 2, 46697)], {"gpu/0": 25221892, "cpu/0": 401664}, ""),
+    ("trace-gpu-mnist.json", 0, [("CopyCPU2GPU", "gpu/0", 2, 46697)], {"gpu/0": 25221892, "cpu/0": 401664}, [COPIES]),
     (
         "trace-gpu-copy-bound.json",
         0,
         [("CopyCPU2GPU", "gpu/0", 2, 215202), ("broadcast_add", "cpu/0", 1, 43228)],
         {"gpu/0": 8e8},
-        "Copies dominate",
+        [COPIES],
     ),
-    ("trace-unterminated.json", 0, [("[dot]", "cpu/0", 1, 1073682)], {}, ""),
-    ("trace-before-1.2.json", 0, [("[Convolution,Activation]", "cpu/0", 16, 61494)], {}, "Bulking"),
-    ("tables-cpu-and-gpu-mnist.md", 0, [("Convolution", None, 4, 5409)], {}, "may be doubled"),
-    ("tables-cpu-and-gpu-mnist.md", 1, [("CopyCPU2GPU", None, 4, 93389)], {}, ""),
-    ("tables-fashion-mnist.md", 0, [("Convolution", None, 820, 723487)], {"cpu shared": 26525695}, ""),
-    ("tables-fashion-mnist.md", 1, [("CopyCPU2GPU", None, 950, 534809)], {"gpu/0": 61099254}, ""),
-    ("table-gpu-copy-bound.md", 0, [("CopyCPU2GPU", None, 4, 430388)], {"gpu/0": 8e8}, ""),
-    ("table-new-header.txt", 0, [("sum", None, 1, 52)], {"cpu/0": 96076}, ""),
-    ("table-excerpt.txt", 0, [("FullyConnected", None, 2, 552)], {"gpu/0": 2654455250}, "Rows are missing"),
+    ("trace-unterminated.json", 0, [("[dot]", "cpu/0", 1, 1073682)], {}, ["has no end"]),
+    ("trace-before-1.2.json", 0, [("[Convolution,Activation]", "cpu/0", 16, 61494)], {}, [BULKING]),
+    ("tables-cpu-and-gpu-mnist.md", 0, [("Convolution", None, 4, 5409)], {}, [DOUBLED]),
+    ("tables-cpu-and-gpu-mnist.md", 1, [("CopyCPU2GPU", None, 4, 93389)], {}, [COPIES, DOUBLED]),
+    ("tables-fashion-mnist.md", 0, [("Convolution", None, 820, 723487)], {"cpu shared": 26525695}, [DOUBLED]),
+    ("tables-fashion-mnist.md", 1, [("CopyCPU2GPU", None, 950, 534809)], {"gpu/0": 61099254}, [SKEWS, SKEWS, DOUBLED]),
+    ("table-gpu-copy-bound.md", 0, [("CopyCPU2GPU", None, 4, 430388)], {"gpu/0": 8e8}, [COPIES, DOUBLED]),
+    ("table-new-header.txt", 0, [("sum", None, 1, 52)], {"cpu/0": 96076}, []),
+    ("table-excerpt.txt", 0, [("FullyConnected", None, 2, 552)], {"gpu/0": 2654455250}, [DOUBLED, "Rows are missing"]),
     (
         "table-on-one-line.txt",
         0,
@@ -46,7 +51,7 @@ CASES = [
             ("SyncCopyGPU2CPU", None, 468, 530715),
         ],
         {},
-        "MXNET_EXEC_BULK_EXEC_TRAIN=0",
+        [BULKING, DOUBLED],
     ),
 ]
 
@@ -58,8 +63,8 @@ def test_values(samples, name, index, operators, peaks, words):
     for operator, device, *figures in operators:
         assert found[operator, device] == approx(tuple(figures))
     assert peaks.items() <= {memory.device: memory.peak_bytes for memory in profile.memory}.items()
-    assert words in " ".join(profile.findings + profile.warnings)
-    assert ("Rows are missing" in " ".join(profile.warnings)) == (name == "table-excerpt.txt")
+    said = profile.findings + profile.warnings
+    assert len(said) == len(words) and all(part in sentence for part, sentence in zip(words, said)), said
 
 
 def test_counts_and_means(samples):

@@ -8,6 +8,8 @@ from mxnet_exporter.probe.process import quota_cores
 from mxnet_exporter.settings import load
 from support.processes import COMMAND, ROOT, run
 
+pytestmark = pytest.mark.fast
+
 
 def from_file(content):
     Path("exporter.yml").write_bytes(content if isinstance(content, bytes) else content.encode())

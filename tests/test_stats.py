@@ -15,6 +15,8 @@ from mxnet_exporter.stats.histogram import OPERATOR_BUCKETS, STEP_BUCKETS, Histo
 from mxnet_exporter.stats.kinds import copy_direction, kind_of, live_name
 from mxnet_exporter.stats.usage import PEAK_SECONDS, BusyTime, MemoryCurve, TrailingPeak
 
+pytestmark = pytest.mark.fast
+
 
 @pytest.mark.parametrize("seed", range(10))
 def test_histograms(seed):

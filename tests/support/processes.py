@@ -18,13 +18,16 @@ ROOT = Path(__file__).resolve().parents[2]
 COMMAND = str(Path(sys.executable).with_name("mxnet-exporter"))
 
 
+def missing(reason):
+    """Skips the test, but not in CI, where a skipped test would pass unnoticed."""
+    import pytest
+
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def need(program):
     found = shutil.which(program, path=f"{ROOT / '.tools/kubernetes/bin'}{os.pathsep}{os.environ['PATH']}")
-    if not found:
-        import pytest
-
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is missing: run scripts/setup-tests")
-    return found
+    return found or missing(f"{program} is missing: run scripts/setup-tests")
 
 
 def free_port():

@@ -1,0 +1,101 @@
+"""What release 0.1.0 wrote and served still reads and is served. Never regenerate the files in data/release-0.1.0.
+
+Its spool has two ranks, each a checkpoint and later windows: one with a slow layer, and one with a slow step. The
+scrape, the graph and the reports are what that release made of it.
+"""
+
+import json
+import lzma
+import tarfile
+from pathlib import Path
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from support.processes import ROOT
+from support.profiles import reported
+from support.scrape import Metrics, get_json, scrape
+from support.servers import sidecar
+
+pytestmark = pytest.mark.fast
+STORED = ROOT / "tests/data/release-0.1.0"
+
+
+def stored(name):
+    return lzma.decompress((STORED / f"{name}.xz").read_bytes()).decode()
+
+
+@pytest.fixture
+def spool():
+    with tarfile.open(STORED / "spool.tar.xz") as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            Path(member.name).parent.mkdir(parents=True, exist_ok=True)
+            Path(member.name).write_bytes(archive.extractfile(member).read())
+    return "spool"
+
+
+@pytest.fixture
+def served(spool):
+    """As if the windows had only just been written: old ones lose their GPU readings."""
+    for path in Path(spool).glob("*/*.window"):
+        path.write_text(json.dumps({**json.loads(path.read_text()), "time": 4e9}))
+    with sidecar(spool) as server:
+        yield server.url
+
+
+def assert_holds(new, old, place="report"):
+    """Every key and value of `old` is in `new`, which may have more keys."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_holds(new[key], value, f"{place}.{key}")
+    elif isinstance(old, list):
+        assert len(new) == len(old), place
+        for index, value in enumerate(old):
+            assert_holds(new[index], value, f"{place}[{index}]")
+    else:
+        assert new == (pytest.approx(old) if isinstance(old, float) else old), place
+
+
+def test_the_golden_list_has_every_name_type_and_label(served):
+    lines = (ROOT / "tests/data/metrics.txt").read_text().splitlines()[1:]
+    golden = {name: (kind, set(labels)) for name, kind, *labels in map(str.split, lines)}
+    found = {}
+    for family in text_string_to_metric_families(scrape(served).text):
+        labels = {label for sample in family.samples for label in sample.labels} - {"rank", "le"}
+        found[family.name + "_total" * (family.type == "counter")] = (family.type, labels)
+    found["mxnet_operator_slowdown_info"][1].add("usual_shape")  # only a larger input has one
+    assert found == golden
+
+
+def test_a_scrape_has_the_releases_series_and_values(served):
+    def values(metrics):
+        return {(sample.name, *sorted(sample.labels.items())): sample.value for sample in metrics.samples}
+
+    def varies(series):
+        return series[0].endswith(("_age_seconds", "_source_cpu_seconds_total", "_build_info"))
+
+    old, new = values(Metrics(stored("scrape.txt"))), values(scrape(served))
+    steady = {series: value for series, value in old.items() if not varies(series)}
+    assert len(steady) > 1000
+    assert {series: new.get(series) for series in steady} == pytest.approx(steady)
+
+
+def test_the_graph_is_the_releases(served):
+    assert_holds(get_json(f"{served}/graph.json"), json.loads(stored("graph.json")))
+
+
+def test_a_report_of_the_spool_is_the_releases(spool):
+    old, new = json.loads(stored("report.json"))["profiles"], reported(spool)
+    for before, now in zip(old, new):
+        del before["live"]["age_seconds"]
+        assert set(before.pop("warnings")) <= set(now["warnings"])
+    assert_holds(new, old)
+
+
+@pytest.mark.parametrize("name", ["report.json", "report.html"])
+def test_a_saved_report_opens_whole(name):
+    Path(name).write_text(stored(name))
+    old = json.loads(stored("report.json"))["profiles"]
+    for profile in old:
+        del profile["live"]["age_seconds"]  # the two files were written a moment apart
+    assert_holds(reported(name), old)
