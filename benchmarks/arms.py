@@ -79,7 +79,7 @@ class Floor(Nothing):
     """Bare recording, drained into aggregates that nobody reads."""
 
     def __init__(self):
-        from mxnet_exporter.probe.profiler import Profiler
+        from mxnet_exporter.probe.mxnet.profiler import Profiler
 
         super().__init__()
         self._profiler, self._spent = Profiler(mx), 0.0
@@ -116,8 +116,10 @@ class Tutorial(Nothing):
 class Exporter(Nothing):
     def __init__(self, **settings):
         import mxnet_exporter
-        from mxnet_exporter.probe import probe, process, profiler
+        from mxnet_exporter.probe import probe
         from mxnet_exporter.probe.layers import mapper
+        from mxnet_exporter.probe.mxnet import profiler
+        from mxnet_exporter.probe.sources import process
 
         super().__init__()
 

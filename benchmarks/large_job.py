@@ -13,10 +13,11 @@ from unittest import mock
 
 from mxnet_exporter.metrics.render import render
 from mxnet_exporter.pacing import be_polite
-from mxnet_exporter.read.trace import CHUNK_BYTES
+
+from mxnet_exporter.live.run import Run
+from mxnet_exporter.model.records import CHUNK_BYTES
 from mxnet_exporter.serve.server import Server
 from mxnet_exporter.serve.service import Service
-from mxnet_exporter.stats.run import Run
 from synthetic import windows
 
 

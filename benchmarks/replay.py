@@ -7,15 +7,15 @@ from typing import NamedTuple, Optional
 
 import msgspec
 
-from mxnet_exporter.probe.schedule import Schedule
-from mxnet_exporter.read.records import Call, Row
+from mxnet_exporter.detect.detector import Detector
+from mxnet_exporter.detect.judging import Judging
+from mxnet_exporter.model.records import Call, Row
+from mxnet_exporter.model.report import LARGER_INPUT
+from mxnet_exporter.model.window import STEP_MARK, TRAIN, Step, Window
+from mxnet_exporter.probe.mxnet.schedule import Schedule
 from mxnet_exporter.read.trace import TraceReader
 from mxnet_exporter.spool.reader import file_chunks
-from mxnet_exporter.stats.detector import Detector
 from mxnet_exporter.stats.engine_steps import by_start, is_judged, step_number
-from mxnet_exporter.stats.judging import Judging
-from mxnet_exporter.stats.verdicts import LARGER_INPUT
-from mxnet_exporter.window import STEP_MARK, TRAIN, Step, Window
 
 FAULT_RATIO = 10
 HEALTHY_SHARE = 0.35  # of the steps, before the fault begins

@@ -4,7 +4,7 @@ import random
 import sys
 from pathlib import Path
 
-from mxnet_exporter.window import STEP_MARK, RunInfo, Step, Window
+from mxnet_exporter.model.window import STEP_MARK, RunInfo, Step, Window
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from support import profiles

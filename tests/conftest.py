@@ -5,8 +5,15 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from support.processes import ROOT, missing, need
+
+# The same examples in every run, and no verdict that depends on the machine's speed.
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +60,13 @@ def fake_driver(fake_driver_library, monkeypatch, tmp_path):
 @pytest.fixture
 def movable_clock(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("LD_PRELOAD", str(compiled(tmp_path_factory, "movable_clock.c", "clock.so")))
+
+
+@pytest.fixture
+def python_of(monkeypatch):
+    """The Python of another environment under .venvs, which then runs this checkout."""
+    monkeypatch.setenv("PYTHONPATH", f"{ROOT / 'exporter'}{os.pathsep}{os.environ['PYTHONPATH']}")
+    return lambda name: need(str(ROOT / f".venvs/{name}/bin/python"))
 
 
 @pytest.fixture

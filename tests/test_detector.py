@@ -1,15 +1,16 @@
 """The detector's rules, on made-up steps whose truth is known. benchmarks/detection.py uses real ones."""
 
 import random
+from unittest.mock import ANY
 
 import pytest
 
-from mxnet_exporter.metrics.render import render
-from mxnet_exporter.read.records import Call, TraceBatch
-from mxnet_exporter.stats.run import Run
-from mxnet_exporter.window import STEP_MARK, RunInfo, Step, Window
+from mxnet_exporter.live.run import Run
+from mxnet_exporter.model.records import Call, TraceBatch
+from mxnet_exporter.model.shapes import sizes_in
+from mxnet_exporter.model.window import STEP_MARK, RunInfo, Step, Window
 from support.profiles import table
-from support.scrape import Metrics
+from support.scrape import metrics_of
 
 pytestmark = pytest.mark.fast
 
@@ -26,7 +27,7 @@ class Job:
 
     def __init__(self, **settings):
         self.info, self.rng = RunInfo("id", "0", 0.0, **settings), random.Random(0)
-        self.network = 0
+        self.network, self.shape = 0, "16×{}"
         self.run, self.number, self.time, self.sequence = None, 0, 0, 0
 
     def train(
@@ -43,8 +44,11 @@ class Job:
                     self.time += calls[-1].duration
                 calls.append(Call(self.time, 1, f"{STEP_MARK}{self.number}", "cpu/0"))
                 self.time += 10
+                shape = self.shape.format(tokens)
                 steps.append(
-                    Step(self.number, "train", 0, 0.02, 16, None, f"16×{tokens}", 16 * tokens, network=self.network)
+                    Step(
+                        self.number, "train", 0, 0.02, 16, shape=shape, size=sum(sizes_in(shape)), network=self.network
+                    )
                 )
             window = Window(1, self.info, self.sequence, 0.0, self.sequence, 1.0, "running", recorded_seconds=1.0)
             window.table = table([(call.name, 1, call.duration / 1000) for call in calls])
@@ -55,11 +59,11 @@ class Job:
         return self.verdicts()
 
     def verdicts(self):
-        assert self.run.sources["detector"].up
-        return [(anomaly.operator, anomaly.pattern) for anomaly in self.run.verdicts()]
+        assert self.run.snapshot.sources["detector"].up
+        return [(anomaly.operator, anomaly.pattern) for anomaly in self.run.snapshot.detection.standing]
 
     def metrics(self):
-        return Metrics(render([self.run], {}, "0").decode())
+        return metrics_of(self.run)
 
 
 @pytest.fixture
@@ -76,7 +80,7 @@ def rnn(factor, every=1):
 def test_a_lasting_fault_is_one_verdict_and_one_event_until_it_ends(job):
     assert job.train(8, rnn(10)) == []
     assert job.train(600, rnn(10)) == [("RNN", "lasting")]
-    assert [event.pattern for event in job.run.recent_anomalies()] == ["lasting"]
+    assert [event.pattern for event in job.run.snapshot.detection.recent] == ["lasting"]
     metrics = job.metrics()
     assert metrics("operator_slowdown_ratio", operator="RNN", pattern="lasting") == pytest.approx(10, rel=0.2)
     assert metrics("operator_slowdown_info", device="cpu/0", shape="16×20") == 1
@@ -87,7 +91,7 @@ def test_a_lasting_fault_is_one_verdict_and_one_event_until_it_ends(job):
 
 def test_one_small_layer_among_large_ones(job):
     assert job.train(15, lambda step, name, index: 10 if index == 2 else 1) == [("Convolution", "lasting")]
-    assert "call 3 of 4" in job.run.verdicts()[0].text
+    assert "call 3 of 4" in job.run.snapshot.detection.standing[0].text
 
 
 def test_everything_at_once_is_said_once(job):
@@ -173,8 +177,32 @@ def test_a_longer_sequence_is_information(job, traced):
     assert job.metrics()("operator_slowdown_info", shape="16×240", usual_shape="16×20") == 1
 
 
-def test_a_longer_sequence_for_good_pages(job):
-    assert job.train(60, length=lambda _: 240) == [("RNN", "lasting")]
+def test_a_longer_sequence_for_good_is_information_and_hides_no_fault(job):
+    assert job.train(120, length=lambda _: 240) == [("RNN", "larger_input")]
+    assert [event.pattern for event in job.run.snapshot.detection.recent] == ["larger_input"]
+    slow_pooling = job.train(30, lambda step, name, _: 10 if name == "Pooling" else 1, length=lambda _: 240)
+    assert slow_pooling == [("Pooling", "lasting"), ("RNN", "larger_input")]
+
+
+@pytest.mark.parametrize("shape", ["16×{}, 2×16×4096", "2×16×4096, 16×{}"])
+def test_any_input_may_be_the_one_that_grows(shape):
+    job = Job()
+    job.shape = shape
+    job.train(10)
+    assert job.train(5, length=lambda _: 240) == [("RNN", "larger_input")]
+
+
+def test_it_says_whether_it_is_ready(caplog):
+    job = Job()
+    job.train(1)
+    assert job.metrics()("exporter_detector_ready") == 0 and "learning" in job.run.snapshot.detection.not_ready
+    job.train(3)
+    assert job.metrics()("exporter_detector_ready") == 1 and not caplog.records
+    job.train(800, traced=False)
+    assert job.metrics()("exporter_detector_ready") == 0
+    assert [record.getMessage() for record in caplog.records if "trace_budget" in record.getMessage()] == [ANY]
+    job.train(2)
+    assert job.metrics()("exporter_detector_ready") == 1
 
 
 def test_sequences_of_every_length_are_quiet_and_hide_no_fault():

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from mxnet_exporter.metrics.catalog import CATALOG
+from mxnet_exporter.metrics.families import CATALOG
 from mxnet_exporter.settings import FIELDS
 from support.processes import ROOT
 

@@ -17,7 +17,7 @@ from support.scrape import get, get_json
 def train_and_keep_mxnets_tables(port):
     import mxnet as mx
 
-    from mxnet_exporter.probe.profiler import Profiler
+    from mxnet_exporter.probe.mxnet.profiler import Profiler
 
     tables, read = [], Profiler.table
     Profiler.table = lambda *arguments, **named: tables.append(read(*arguments, **named)) or tables[-1]

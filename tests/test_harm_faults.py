@@ -122,13 +122,13 @@ def test_100_000_names_fold():
 
 
 BREAKABLE = {
-    "steps": "probe.steps.Steps.end",
-    "copies": "probe.copies.CopyBytes._side",
-    "process": "probe.process.ProcessReader.read",
-    "profiler": "probe.profiler.Profiler.drain",
-    "layers": "probe.layers.gluon.GluonFollower._note_call",
-    "detector": "stats.judging.Judging.add",
-    "graph": "stats.graph.Graphs.add",
+    "steps": "probe.loop.recorder.Recorder.add",
+    "copies": "probe.sources.copies.CopiesSource._side",
+    "process": "probe.sources.process.ProcessSource.read",
+    "profiler": "probe.mxnet.profiler.Profiler.drain",
+    "layers": "probe.layers.imperative.ImperativeFollower._note",
+    "detector": "detect.judging.Judging.add",
+    "graph": "live.analysis.Analysis._map",
 }
 
 
@@ -157,7 +157,7 @@ def test_an_exception_in_a_source(source):
     assert [name for name, up in others.items() if not up] == [source]
     calls = eventually(lambda: health(1), 40)("operator_calls_total") or 0
     eventually(lambda: (health(1)("operator_calls_total") or 0) > calls)
-    assert sum("planted" in record.getMessage() for record in said) == 1
+    assert [str(record.exc_info[1]) for record in said if "planted" in record.getMessage()] == ["planted"]
 
 
 @pytest.mark.parametrize("jump", [3600, -3600])
@@ -245,7 +245,7 @@ def test_sync_batch_norm_on_two_devices_is_not_serialized(hybridize):
 def test_a_stuck_probe_does_not_let_the_queue_grow():
     import mxnet as mx
 
-    from mxnet_exporter.probe import profiler
+    from mxnet_exporter.probe.mxnet import profiler
 
     profiler._FORGOTTEN_SECONDS = 0
     exporter = mxnet_exporter.start(port=0, mode="full")

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support.processes import COMMAND, ROOT, need, run, script
+import test_layers
+from support.processes import COMMAND, ROOT, child_command, need, run, script
 
 
 @pytest.mark.parametrize("form", ["wheel", "git"])
@@ -80,11 +81,15 @@ SMOKE = """
 
 
 @pytest.mark.parametrize("version", ["1.6.0", "2.0.0b1"])
-def test_other_versions_on_python_3_8(version, monkeypatch):
-    python = need(str(ROOT / f".venvs/mxnet-{version}/bin/python"))
-    monkeypatch.setenv("PYTHONPATH", f"{ROOT / 'exporter'}{os.pathsep}{os.environ['PYTHONPATH']}")
+def test_other_versions_on_python_3_8(version, python_of):
+    python = python_of(f"mxnet-{version}")
     assert run(python, script(SMOKE)).stdout.split() == [version.replace("b", "beta"), "3", "8"]
     assert "FullyConnected" in run(python, "-m", "mxnet_exporter", "report", "profile.json").stdout
+
+
+@pytest.mark.parametrize("mode", ["imperative", "hybridized", "static", "module"])
+def test_layers_on_mxnet_1_6(mode, python_of):
+    run(*child_command(test_layers.test_the_graph_its_times_and_its_memory, mode, python=python_of("mxnet-1.6.0")))
 
 
 def test_doctor_on_a_sound_machine(fake_driver):

@@ -8,8 +8,6 @@ from urllib.error import HTTPError
 import pytest
 
 import mxnet_exporter
-from mxnet_exporter.stats.order import Order
-from mxnet_exporter.window import Node
 from support.processes import child_command, eventually, in_child, run
 from support.profiles import reported
 from support.scrape import flushed, get_json, scrape
@@ -145,7 +143,7 @@ def test_a_graph_that_changes_and_mapping_only_on_request():
         train_until(
             exporter,
             step,
-            lambda phase=phase: any(graph.phase == phase and graph.steps == 3 for graph in job.graphs.all),
+            lambda phase=phase: any(graph.phase == phase and graph.steps == 3 for graph in job.snapshot.graphs.all),
         )
         stem = get_json(f"{exporter.url}/graph.json?phase={phase}")["nodes"][0]
         assert stem["input_shapes"] == [[size, 8]] and (stem["backward_seconds"] is None) == (phase == "validation")
@@ -161,19 +159,20 @@ def test_mapping_again_and_again_leaks_nothing(mode):
     import mxnet as mx
 
     import workloads
-    from mxnet_exporter.probe.layers import mapper
+    from mxnet_exporter.probe.layers import rounds
 
-    mapper._SECONDS_BETWEEN_REQUESTS = 0
+    rounds._SECONDS_BETWEEN_REQUESTS = 0
     invoke = mx.ndarray.register._imperative_invoke
     loop = workloads.loop_in(mode, forked(), (64, 8))
-    data, [job], used = workloads.batch((64, 8)), exporter._session.service.runs(), []
+    data, [job], used, measured = workloads.batch((64, 8)), exporter._session.service.runs(), [], []
     for _ in range(15):
         job.want_layers()
         exporter.flush()
         for _ in range(6):
             loop.train(*data)
         used.append(flushed(exporter)("memory_peak_bytes"))
-    assert job.graphs.all[-1].measured_at > job.latest.elapsed - 2
+        measured += [graph.measured_at for graph in job.snapshot.graphs.all]
+    assert len(set(measured)) >= 10
     assert used[-1] < used[6] + 1e6  # a step's outputs are 1 MB
     assert mx.ndarray.register._imperative_invoke is invoke
 
@@ -186,7 +185,7 @@ def test_ctrl_c_in_a_serialized_step_is_not_swallowed():
     import workloads
 
     loop, data = workloads.GluonLoop(forked(), {}), workloads.batch((4, 8))
-    interrupt = mock.patch("mxnet_exporter.probe.layers.symbolic.SymbolRun.forward", side_effect=KeyboardInterrupt)
+    interrupt = mock.patch("mxnet_exporter.probe.layers.pacer.Pacer.visit", side_effect=KeyboardInterrupt)
     with interrupt, pytest.raises(KeyboardInterrupt):
         for _ in range(100):
             loop.train(*data)
@@ -220,20 +219,3 @@ def test_a_saved_trace_and_its_symbol(training):
     assert nodes["heavy"]["forward_seconds"] == nodes["light"]["forward_seconds"]
     Path("zipped").write_bytes(gzip.compress(Path("net-symbol.json").read_bytes()))
     assert reported("profile.json", "--symbol", "net-symbol.json") == reported("profile.json", "zipped") == [profile]
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_the_true_node_is_always_a_candidate(seed):
-    import random
-
-    rng, nodes = random.Random(seed), []
-    for index in range(14):
-        inputs = [node.layer for node in rng.sample(nodes[-4:], min(len(nodes), rng.choice((1, 1, 2))))]
-        nodes.append(Node(f"n{index}", rng.choice("AB"), inputs))
-    done, waiting = [], list(nodes)
-    while waiting:
-        ready = rng.choice([node for node in waiting if all(name in [n.layer for n in done] for name in node.inputs)])
-        waiting.remove(ready)
-        done.append(ready)
-    ran = [nodes.index(node) for node in done if node.operator == "A"]
-    assert all(index in candidates for index, candidates in zip(ran, Order(nodes).candidates_of("A", None, len(ran))))

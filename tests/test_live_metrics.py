@@ -8,7 +8,7 @@ import pytest
 
 import mxnet_exporter
 from support.processes import eventually, in_child, need, run
-from support.scrape import flushed, scrape
+from support.scrape import Metrics, flushed, scrape
 
 
 def dots(count, size=16):
@@ -198,8 +198,7 @@ def test_a_teacher_and_a_second_trainer_belong_to_the_training_step():
         first.trainer.step(1)
         second.trainer.step(1)
     metrics = flushed(exporter)
-    # It takes two steps to see that the teacher is called in each.
-    assert metrics.by("step_duration_seconds_count", "phase") == {"train": 20, "validation": 2}
+    assert metrics.by("step_duration_seconds_count", "phase") == {"train": 20}
     assert metrics("samples_total", phase="train") == 160
     assert metrics("data_wait_seconds_total") is None
 
@@ -228,7 +227,7 @@ def test_a_target_network_between_the_forward_pass_and_the_update():
 @pytest.mark.parametrize("mode", ["auto", "light"])
 @pytest.mark.parametrize("told", [True, False])
 @in_child
-def test_short_steps_that_repeat_are_told_from_those_that_do_not(mode, told):
+def test_each_step_of_an_uneven_loop(mode, told):
     exporter = mxnet_exporter.start(port=0, mode=mode, trace_budget=0, layers="off")
     import random
 
@@ -236,14 +235,14 @@ def test_short_steps_that_repeat_are_told_from_those_that_do_not(mode, told):
 
     import workloads
 
-    loop, rng, made = workloads.GluonLoop(workloads.mlp(4)), random.Random(0), []
+    loop, rng, made, seen = workloads.GluonLoop(workloads.mlp(4)), random.Random(0), [], []
     batches = {size: mx.nd.ones((size, 4)) for size in (3, 8)}
-    steps = exporter._session.probe.attachment.steps
-    seen, take, repeats = [], steps.take, 0
-    steps.take = lambda: seen.extend(taken := take()) or taken
+    builder = exporter._session.probe.job.builder
+    build = builder.build
+    builder.build = lambda *arguments: seen.extend(steps := build(*arguments)) or steps
     for _ in range(1500):
         kind = rng.choices(["usual", "short", "two parts", "validation"], [60, 2, 2, 1])[0]
-        if kind == "validation" and [phase for phase, *_ in made[-3:]] == 3 * ["train"]:
+        if kind == "validation" and made:
             loop.net(batches[3]).wait_to_read()
             made.append(("validation", 3, "3×4"))
             continue
@@ -251,15 +250,29 @@ def test_short_steps_that_repeat_are_told_from_those_that_do_not(mode, told):
         with mx.autograd.record():
             losses = [loop.net(batches[size]).sum() for size in sizes]
         mx.autograd.backward(losses)
-        repeats += steps.repeating
         loop.trainer.step(sum(sizes) if told else 1)
         mx.nd.waitall()
         made.append(("train", sum(sizes), ", ".join(f"{size}×4" for size in sizes)))
     exporter.flush()
-    assert repeats > 300 and [step.number for step in seen] == list(range(1, 1501))
-    assert [(step.phase, step.samples) for step in seen] == [step[:2] for step in made]
-    assert mode == "light" or [step.shape for step in seen] == [step[2] for step in made]
-    assert all(abs(a.start + 1e6 * a.seconds - b.start) < 20_000 for a, b in zip(seen, seen[1:]))
+    assert [(step.phase, step.samples, step.shape) for step in seen] == made
+    assert [step.number for step in seen] == list(range(1, 1501))
+
+
+@in_child
+def test_the_collector_serves_in_an_applications_own_registry():
+    from prometheus_client import CollectorRegistry, Counter, generate_latest
+
+    registry, exporter = CollectorRegistry(auto_describe=True), mxnet_exporter.start(port=0)
+    registry.register(exporter.collector)
+    Counter("requests", "The application's own.", registry=registry).inc()
+    dots(3)
+    served = flushed(exporter)
+    own = Metrics(generate_latest(registry).decode())
+    assert own("operator_calls_total", operator="dot") == 3 and "requests_total 1.0" in own.text
+    assert {sample.name for sample in served.samples} <= {sample.name for sample in own.samples}
+    exporter.stop()
+    assert b"mxnet_" not in generate_latest(registry)
+    registry.unregister(exporter.collector)
 
 
 @in_child

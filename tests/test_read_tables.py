@@ -3,13 +3,15 @@
 import gzip
 import json
 import quopri
-import random
 import re
 import textwrap
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from mxnet_exporter import InputError
+from mxnet_exporter.probe.mxnet.schedule import calls_in
 from mxnet_exporter.read.table import read_table
 from support.profiles import profiles_in, table
 
@@ -49,6 +51,11 @@ FORMS = {
     "crlf and bom": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without bom": CLEAN.encode("utf-16-be"),
+    "utf-16, cut in a character": CLEAN.encode("utf-16")[:-1],
+    "utf-32": CLEAN.encode("utf-32"),
+    "windows text": CLEAN.replace("  ", " \u00a0").encode("cp1252"),
+    "a log in chinese windows text": ("训练日志\n" * 20 + CLEAN).encode("gbk"),
+    "utf-8 with a torn progress bar": "█████\n".encode()[:-2] + CLEAN.replace("  ", " \u00a0").encode(),
     "no-break spaces": CLEAN.replace("  ", " \u00a0"),
     "one line": "Hello: " + " ".join(CLEAN.split()),
     "wrapped": "\n".join(textwrap.fill(line, 72) for line in LINES),
@@ -93,15 +100,12 @@ def test_rows_alone():
     assert figures(profile)[0] == ROWS and "Rows are missing" in profile.warnings[0]
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_both_readers_agree_on_random_tables(seed):
-    rng = random.Random(seed)
-    rows = [
-        (f"op{index}" + "x" * rng.randrange(60), rng.randrange(1, 10**6), rng.randrange(10**5) / 100)
-        for index in range(20)
-    ]
+@given(st.lists(st.tuples(st.integers(0, 60), st.integers(1, 10**6), st.integers(0, 10**5)), min_size=1, max_size=20))
+def test_all_readers_agree_on_any_table(drawn):
+    rows = [(f"op{index}" + "x" * width, calls, each / 100) for index, (width, calls, each) in enumerate(drawn)]
+    assert calls_in(table(rows)) == 2 * (sum(calls for _, calls, _ in rows),)
     strict = {(row.name, row.count, row.total) for row in read_table(table(rows)).rows}
-    assert len(strict) == 20
+    assert len(strict) == len(rows)
     assert {(row.name, row.calls, row.total_seconds) for row in profiles_in(table(rows))[0].operators} == strict
 
 

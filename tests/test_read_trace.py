@@ -1,10 +1,11 @@
-"""Seeded property tests of the trace reader."""
+"""Property tests of the trace reader."""
 
 import json
-import random
 from collections import Counter
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from mxnet_exporter.read.trace import TraceReader
 from support import profiles
@@ -20,23 +21,26 @@ def read(*chunks, devices=()):
     return calls, [sample for batch in batches for sample in batch.memory.get("cpu/0", ())]
 
 
-def generated(rng, count=40):
-    calls = [(rng.choice(NAMES), rng.randrange(2), 1000 * index, rng.randrange(900)) for index in range(count)]
+@st.composite
+def traces(draw, least=1):
+    """Events, and the calls and memory samples that they hold."""
+    drawn = st.tuples(st.sampled_from(NAMES), st.integers(0, 1), st.integers(0, 900))
+    calls = list(enumerate(draw(st.lists(drawn, min_size=least, max_size=20))))
     events = [
-        profiles.call(name, start, length, pid) + profiles.memory(start, length) for name, pid, start, length in calls
+        profiles.call(name, 1000 * index, length, pid) + profiles.memory(1000 * index, length)
+        for index, (name, pid, length) in calls
     ]
-    truth = Counter((name, profiles.DEVICES[pid], start, length) for name, pid, start, length in calls)
-    return events, (truth, [(start, length) for _, _, start, length in calls])
+    truth = Counter((name, profiles.DEVICES[pid], 1000 * index, length) for index, (name, pid, length) in calls)
+    return events, (truth, [(1000 * index, length) for index, (_, _, length) in calls])
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_any_cut_of_the_stream_gives_the_same_totals(seed):
-    rng = random.Random(seed)
-    events, truth = generated(rng)
-    data = profiles.trace(*events).encode()
-    for pieces in (0, 3, 50, 2000):
-        cuts = [0, *sorted(rng.sample(range(len(data)), pieces)), len(data)]
-        assert read(*(data[start:end] for start, end in zip(cuts, cuts[1:]))) == truth
+@given(traces(), st.data())
+def test_any_cut_of_the_stream_gives_the_same_totals(trace, more):
+    data = profiles.trace(*trace[0]).encode()
+    cuts = [0, *sorted(more.draw(st.sets(st.integers(0, len(data)), max_size=60))), len(data)]
+    size = more.draw(st.integers(5, 3000))
+    assert read(*(data[start:end] for start, end in zip(cuts, cuts[1:]))) == trace[1]
+    assert read(*(data[start : start + size] for start in range(0, len(data), size))) == trace[1]
 
 
 def test_a_trace_that_ends_anywhere_gives_each_whole_call():
@@ -49,35 +53,41 @@ def test_a_trace_that_ends_anywhere_gives_each_whole_call():
         assert sum(read(data[:length])[0].values()) == whole
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_a_torn_event_loses_only_itself(seed):
-    rng = random.Random(seed)
-    events, (truth, _) = generated(rng, 9)
-    events[4] = events[4][: rng.randrange(200)]
+@given(traces(least=9), st.integers(0, 199))
+def test_a_torn_event_loses_only_itself(trace, kept):
+    events, (truth, _) = trace
+    events[4] = events[4][:kept]
     calls, _ = read("".join(events).encode(), devices=profiles.DEVICES)
-    assert not calls - truth and sum(calls.values()) == 8
+    assert not calls - truth and sum(calls.values()) == len(events) - 1
 
 
-@pytest.mark.parametrize("seed", range(200))
-def test_no_bytes_make_it_raise(seed):
-    rng = random.Random(seed)
-    data = bytearray(profiles.trace(*generated(rng, 6)[0]).encode())
-    for _ in range(rng.randrange(1, 30)):
-        at = rng.randrange(len(data))
-        junk = (
-            b"{",
-            b"}",
-            b'"',
-            b"[" * 3000,
-            b"9" * 400,
-            b"-",
-            b"1e999",
-            b"null",
-            b"\\ud800",
-            bytes([rng.randrange(256)]),
-        )
-        data[at : at + rng.randrange(8)] = rng.choice(junk)
+JUNK = st.sampled_from([b"{", b"}", b'"', b"[" * 3000, b"9" * 400, b"-", b"1e999", b"null", b"\\ud800"]) | st.binary()
+
+
+@settings(max_examples=200)
+@given(traces(), st.lists(st.tuples(st.floats(0, 1), st.integers(0, 8), JUNK), min_size=1, max_size=30))
+def test_no_bytes_make_it_raise(trace, damage):
+    data = bytearray(profiles.trace(*trace[0]).encode())
+    for place, length, junk in damage:
+        at = int(place * len(data))
+        data[at : at + length] = junk
     assert all(start >= 0 and duration >= 0 for _, _, start, duration in read(bytes(data))[0])
+
+
+def test_a_custom_operator_is_its_python_code_and_what_that_runs_keeps_its_own_name():
+    python = profiles.call("pause::pure_python", 0, 20_000).split(",\n\n")
+    inner = (
+        profiles.call("pause::WaitForVar", 5, 700)
+        + profiles.call("pause::", 900, 2)
+        + profiles.call("pause::dot", 950, 9)
+    )
+    text = profiles.trace(",\n\n" + ",\n\n".join(python[3:]), inner).replace('"operator"', '"Custom Operator"')
+    assert set(read(text.encode())[0]) == {
+        ("pause", "", 0, 20_000),
+        ("WaitForVar", "cpu/0", 5, 700),
+        ("CustomOperatorWait", "cpu/0", 900, 2),
+        ("dot", "cpu/0", 950, 9),
+    }
 
 
 @pytest.mark.parametrize("unit", [b"{", b"} ", b" ", b'{"name":', b'"name": "', b"\0"])

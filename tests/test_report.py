@@ -1,11 +1,15 @@
 """`mxnet-exporter report`, on made-up files whose every figure is known."""
 
+import fcntl
 import gzip
 import json
 import os
 import pty
+import re
 import sqlite3
+import struct
 import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -148,7 +152,8 @@ def test_a_report_is_the_same_whatever_the_hash_seed():
 def test_a_progress_bar_on_a_terminal_only():
     Path("trace").write_text(profiles.header() + profiles.call("dot", 0, 5) * 200_000)
     ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
     subprocess.run([COMMAND, "report", "trace"], stdout=subprocess.DEVNULL, stderr=theirs, check=True, timeout=60)
     os.close(theirs)  # or a missing bar would leave the read waiting
-    assert b"trace [#" in os.read(ours, 100_000)
+    assert re.search(rb"trace: +\d+%", os.read(ours, 100_000))
     assert run(COMMAND, "report", "trace").stderr == ""

@@ -3,13 +3,12 @@
 import pytest
 from pytest import approx
 
-from mxnet_exporter.cli.inputs import load_profiles
-from mxnet_exporter.metrics.render import render
+from mxnet_exporter.live.run import Run
+from mxnet_exporter.model.window import RunInfo, Window
 from mxnet_exporter.read.pasted import find_tables
-from mxnet_exporter.stats.run import Run
-from mxnet_exporter.window import RunInfo, Window
+from mxnet_exporter.saved.inputs import load_profiles
 from support.profiles import table
-from support.scrape import Metrics
+from support.scrape import metrics_of
 
 pytestmark = pytest.mark.fast
 
@@ -101,7 +100,7 @@ def test_a_real_gpu_trace_through_the_live_path(samples):
     window = Window(1, RunInfo("run", "0", 0.0), 0, 0.0, 1.0, 1.0, "running", table=table(rows), traced=True)
     run = Run(window)
     run.fold(window, [path.read_bytes()])
-    metrics = Metrics(render([run], {}, "0").decode())
+    metrics = metrics_of(run)
     assert metrics("copy_calls_total", direction="cpu_to_gpu") == 2
     assert metrics("operator_duration_seconds_sum", operator="CopyCPU2GPU", device="gpu/0") == approx(0.046697)
     assert metrics("operator_duration_seconds_count") == 235

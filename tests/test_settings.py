@@ -4,7 +4,7 @@ import pytest
 
 from mxnet_exporter import InputError
 from mxnet_exporter.probe import launcher
-from mxnet_exporter.probe.process import quota_cores
+from mxnet_exporter.probe.sources.process import quota_cores
 from mxnet_exporter.settings import load
 from support.processes import COMMAND, ROOT, run
 

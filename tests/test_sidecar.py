@@ -58,14 +58,14 @@ def test_the_sidecar_gives_what_the_process_itself_would(fake_driver):
     from mxnet_exporter.spool.directory import RunDirectory
     from mxnet_exporter.spool.writer import SpoolWriter
 
-    writer, accept, feeding = (SpoolWriter(RunDirectory("both", "spool"), 1e9), session._InProcess.accept, [True])
+    writer, accept, feeding = (SpoolWriter(RunDirectory("both", "spool"), 1e9), session.InProcess.accept, [True])
 
     def feed_both(sink, window, fragment):
         if feeding:
             accept(sink, window, fragment)
             writer.accept(window, fragment)
 
-    session._InProcess.accept = feed_both
+    session.InProcess.accept = feed_both
     exporter = mxnet_exporter.start(port=0, mode="full", interval=0.1)
     import workloads
 

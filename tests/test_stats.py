@@ -1,31 +1,36 @@
-"""Seeded property tests of what aggregates."""
+"""Property tests of what aggregates."""
 
 import io
 import math
-import random
 from operator import itemgetter
 from typing import Tuple
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from mxnet_exporter.probe.schedule import Schedule
-from mxnet_exporter.read.records import Call
-from mxnet_exporter.report.time_order import TimeOrder
+from mxnet_exporter.model.kinds import copy_direction, kind_of, live_name
+from mxnet_exporter.model.peak import PEAK_SECONDS, TrailingPeak
+from mxnet_exporter.model.records import Call
+from mxnet_exporter.model.window import Node
+from mxnet_exporter.probe.mxnet.schedule import Schedule
+from mxnet_exporter.saved import time_order
+from mxnet_exporter.saved.time_order import TimeOrder
+from mxnet_exporter.stats import order as ordering
 from mxnet_exporter.stats.histogram import OPERATOR_BUCKETS, STEP_BUCKETS, Histogram
-from mxnet_exporter.stats.kinds import copy_direction, kind_of, live_name
-from mxnet_exporter.stats.usage import PEAK_SECONDS, BusyTime, MemoryCurve, TrailingPeak
+from mxnet_exporter.stats.narrowing import Placement, narrowed
+from mxnet_exporter.stats.usage import BusyTime, MemoryCurve
 
 pytestmark = pytest.mark.fast
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_histograms(seed):
-    rng = random.Random(seed)
-    values = [int(10 ** rng.uniform(0, 8)) for _ in range(500)] + list(OPERATOR_BUCKETS + STEP_BUCKETS) + [0]
-    histogram, other = Histogram(), Histogram()
-    histogram.add(values[:100])
-    other.add(values[100:])
-    histogram.merge(other)
+DURATIONS = st.lists(st.integers(0, 10**8) | st.sampled_from(OPERATOR_BUCKETS + STEP_BUCKETS), min_size=1)
+
+
+@given(DURATIONS, DURATIONS)
+def test_histograms(earlier, later):
+    histogram, values = Histogram.of(earlier).plus(Histogram.of(later)), earlier + later
+    assert (histogram.first, histogram.shortest) == (values[0], min(values))
     assert (histogram.count, histogram.total, histogram.longest) == (len(values), sum(values), max(values))
     for bounds in (OPERATOR_BUCKETS, STEP_BUCKETS):
         assert histogram.cumulative(bounds) == [
@@ -41,15 +46,14 @@ def test_10x_moves_at_least_two_buckets_from_10_microseconds_to_10_seconds():
         assert sum(duration <= bound < 10 * duration for bound in OPERATOR_BUCKETS) >= 2
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_time_order_and_the_weighted_mean(seed):
-    rng = random.Random(seed)
-    samples = [(time, rng.randrange(10**9)) for time in rng.sample(range(10**7), 30_000)]
+@given(st.lists(st.tuples(st.integers(0, 10**7), st.integers(0, 10**9)), min_size=2, unique_by=itemgetter(0)))
+def test_time_order_and_the_weighted_mean(monkeypatch, samples):
+    monkeypatch.setattr(time_order, "_RUN_LENGTH", 4)
     order, curve, ordered = TimeOrder(io.BytesIO(), Tuple[int, int], itemgetter(0)), MemoryCurve(), []
     for thread in range(3):
         own = sorted(samples[thread::3])
-        for start in range(0, len(own), 700):
-            order.add(own[start : start + 700])
+        for start in range(0, len(own), 3):
+            order.add(own[start : start + 3])
     for batch in order.batches():
         ordered += batch
         curve.add(batch)
@@ -58,13 +62,12 @@ def test_time_order_and_the_weighted_mean(seed):
     assert curve.mean == pytest.approx(area / (ordered[-1][0] - ordered[0][0]))
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_busy_time_and_trailing_peak(seed):
-    rng = random.Random(seed)
-    calls = [Call(start, rng.randrange(40), "", "") for start in sorted(rng.choices(range(2000), k=80))]
+@given(st.lists(st.tuples(st.integers(0, 600), st.integers(0, 40)), min_size=20))
+def test_busy_time_and_trailing_peak(drawn):
+    calls = [Call(start, duration, "", "") for start, duration in sorted(drawn, key=itemgetter(0))]
     busy, peak = BusyTime(), TrailingPeak()
-    busy.add(calls[:30])
-    busy.add(calls[30:])
+    busy.add(calls[:10])
+    busy.add(calls[10:])
     assert busy.microseconds == len({tick for call in calls for tick in range(call.start, call.start + call.duration)})
     for index, call in enumerate(calls):
         recent = (other.duration for other in calls[: index + 1] if other.start >= call.start - PEAK_SECONDS)
@@ -103,3 +106,44 @@ def test_the_budget_is_kept_at_any_call_rate(calls_a_second, step_seconds, urgen
         now, spent, traced = now + plan.seconds, spent + (cost or 0), traced + plan.seconds * plan.trace
     assert spent <= 0.01 * now + 3
     assert traced > 0.95 * now if calls_a_second == 100 else spent > 0.004 * now
+
+
+@st.composite
+def graph_runs(draw):
+    """A graph, and one order in which the engine could run it."""
+    nodes = []
+    for index in range(draw(st.integers(2, 25))):
+        inputs = draw(st.sets(st.sampled_from(range(max(index - 5, 0), index)), max_size=2)) if index else ()
+        nodes.append(Node(f"n{index}", draw(st.sampled_from("ABC")), [f"n{parent}" for parent in sorted(inputs)]))
+    done = []
+    while len(done) < len(nodes):
+        names = {nodes[index].layer for index in done}
+        ready = [index for index, node in enumerate(nodes) if index not in done and names.issuperset(node.inputs)]
+        done.append(draw(st.sampled_from(ready)))
+    return nodes, done
+
+
+@settings(max_examples=300)
+@given(graph_runs(), st.sampled_from([2, 512]), st.booleans())
+def test_the_true_node_is_always_a_candidate(monkeypatch, run, remembered, backward):
+    monkeypatch.setattr(ordering, "_REMEMBERED", remembered)
+    nodes, ran = run[0], run[1][:: -1 if backward else 1]
+    order, placements = ordering.Order(nodes), []
+    for operator in "AB":  # C leaves no call, as a reshape may not
+        own = [index for index in ran if nodes[index].operator == operator]
+        candidates = order.candidates(sorted(own), "_backward_" * backward + operator) if own else []
+        placements += [
+            Placement(Call(ran.index(index), 1, operator, ""), one, backward) for index, one in zip(own, candidates)
+        ]
+        assert len(candidates) == len(own)
+    for found in (placements, narrowed(placements, ran, order, backward)):
+        assert len(found) == len(placements) and all(ran[one.call.start] in one.candidates for one in found)
+
+
+def test_what_ran_in_between_can_tell_two_branches_apart():
+    nodes = [Node("left", "A"), Node("gate", "B"), Node("right", "A", ["gate"])]
+    order = ordering.Order(nodes)
+    either = order.candidates([0, 2], "A")
+    calls = [Placement(Call(time, 1, "", ""), one, False) for time, one in enumerate((either[0], [1], either[1]))]
+    assert either == [(0, 2)] * 2
+    assert [list(one.candidates) for one in narrowed(calls, range(3), order, False)] == [[0], [1], [2]]

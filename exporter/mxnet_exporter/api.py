@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import threading
@@ -12,6 +13,8 @@ from typing import TYPE_CHECKING, Any, Iterator
 from .errors import InputError
 
 if TYPE_CHECKING:
+    from prometheus_client.registry import Collector
+
     from .session import Session
     from .settings import Settings
 
@@ -29,12 +32,23 @@ class Exporter:
         server = self._session.server if self._session else None
         return server.url if server else self._url
 
+    @functools.cached_property
+    def collector(self) -> Collector:
+        """Our metrics, for an application's own registry: `REGISTRY.register(exporter.collector)`."""
+        from .metrics.collector import MetricsCollector
+
+        def gathered() -> Any:
+            session = self._session
+            return session.service.gathered(session.service.snapshots()) if session else {}
+
+        return MetricsCollector(gathered)
+
     def flush(self) -> None:
         """Waits for MXNet's queued work, then brings the metrics up to date with it."""
         session = self._session
         if session:
-            if session.probe.attachment.mx:
-                session.probe.attachment.mx.nd.waitall()
+            if session.probe.mx:
+                session.probe.mx.nd.waitall()
             session.probe.flush()
 
     def accept_baseline(self) -> None:
@@ -45,8 +59,8 @@ class Exporter:
     def stop(self) -> None:
         """Waits for MXNet's queued work, counts it, and puts everything back as it was."""
         try:
-            if self._session and self._session.probe.attachment.mx:
-                self._session.probe.attachment.mx.nd.waitall()
+            if self._session and self._session.probe.mx:
+                self._session.probe.mx.nd.waitall()
         except BaseException:
             self._end(failed=True)
             raise
@@ -159,16 +173,17 @@ def _leave_child() -> None:
 @contextmanager
 def phase(name: str) -> Iterator[None]:
     """Steps that end inside the block carry `name` as their phase. Training and validation need no help."""
-    steps = _current._session.probe.attachment.steps if _current._session else None
-    previous = steps.set_phase(str(name).encode(errors="replace")[:64].decode(errors="ignore")) if steps else None
+    recorder = _current._session.probe.job.recorder if _current._session else None
+    label = str(name).encode(errors="replace")[:64].decode(errors="ignore")
+    previous = recorder.set_phase(label) if recorder else None
     try:
         yield
     finally:
-        if steps:
-            steps.set_phase(previous)
+        if recorder:
+            recorder.set_phase(previous)
 
 
 def step(samples: int | None = None) -> None:
     """Ends a step in a loop that has no Trainer or Module. From then on, nothing else ends one."""
     if _current._session:
-        _current._session.probe.attachment.gluon.explicit_step(samples)
+        _current._session.probe.job.recorder.explicit_step(samples)

@@ -6,13 +6,14 @@ import time
 from contextlib import contextmanager
 from typing import Iterator
 
+from .errors import InputError
 from .log import logger
-from .window import SourceHealth
+from .model.window import SourceHealth
 
 _LONGEST_REST_SECONDS = 30.0
 
 
-class Source:
+class Health:
     def __init__(self, name: str) -> None:
         self.name = name
         self.on = True  # read on the training thread's hot path
@@ -30,14 +31,16 @@ class Source:
         self._succeeded_at = time.monotonic()
         self._rest = 0.25
 
-    def failed(self, cause: BaseException | str) -> None:
-        self.on = self.up = False
+    def failed(self, cause: BaseException | str, rest: bool = True) -> None:
+        self.on, self.up = not rest, False
         self._message = cause if isinstance(cause, str) else f"{type(cause).__name__}: {cause}"
         self._rest = min(2 * self._rest, _LONGEST_REST_SECONDS)
         self._retry_at = time.monotonic() + self._rest
         self._errors += 1
         if self._errors == 1:
-            logger.warning("'%s' is off for now, training goes on: %s", self.name, self._message)
+            # A full disk or a refused connection needs no traceback; a fault in our code does.
+            fault = None if isinstance(cause, (str, OSError, InputError)) else cause
+            logger.warning("'%s' is off for now, training goes on: %s", self.name, self._message, exc_info=fault)
 
     def stood_aside(self, reason: str) -> None:
         """Off for a reason that is nobody's fault."""
@@ -64,7 +67,7 @@ class Source:
         finally:
             self.cpu_seconds += time.thread_time() - started
 
-    def health(self) -> SourceHealth:
+    def report(self) -> SourceHealth:
         age = None if self._succeeded_at is None else time.monotonic() - self._succeeded_at
         message = "" if self.up else self._message[:300].encode(errors="replace").decode()
         return SourceHealth(self.up, self._errors, self.dropped, self.cpu_seconds, age, message)

@@ -10,8 +10,10 @@ import uuid
 from contextlib import suppress
 from typing import Any, Callable
 
-from .health import Source
+from .health import Health
+from .live.in_process import InProcess
 from .log import logger
+from .model.window import RunInfo
 from .probe import launcher
 from .probe.patches import Function, Patches
 from .probe.probe import Probe
@@ -22,28 +24,10 @@ from .serve.service import Service
 from .serve.tls import load_context
 from .settings import Settings
 from .spool.directory import RunDirectory
-from .spool.reader import file_chunks
 from .spool.writer import SpoolWriter
-from .stats.run import Run
-from .window import Request, RunInfo, Window
 
 _SPARE_PORTS = 64
 _DEAD_RUNS_KEPT = 16  # in a spool that no sidecar tidies
-
-
-class _InProcess:
-    def __init__(self) -> None:
-        self.runs: list[Run] = []
-
-    def accept(self, window: Window, fragment: str | None) -> None:
-        self.runs = self.runs or [Run(window)]
-        self.runs[0].fold(window, file_chunks(fragment))
-
-    def takes_traces(self) -> bool:
-        return True
-
-    def request(self) -> Request:
-        return self.runs[0].take_request()
 
 
 class Session:
@@ -70,10 +54,10 @@ class Session:
             settings.max_names,
             settings.user_ranges,
         )
-        in_process = _InProcess()
-        self.service = Service(lambda: in_process.runs)
+        in_process = InProcess()
+        self.service = Service(in_process.runs, beside_training=True)
         sink = SpoolWriter(self._directory, settings.spool_limit) if settings.spool else in_process
-        self.probe = Probe(settings, run, self._directory, sink, at_exit)
+        self.probe = Probe(settings, run, self._directory.fragment_path, sink, at_exit)
         self._pusher: Pusher | None = None
         self._patches = Patches()
         self._error_before = getattr(sys, "last_value", None)
@@ -89,7 +73,7 @@ class Session:
             if settings.report or settings.pushgateway:
                 logger.warning("with a spool, give report and pushgateway to the sidecar: they do nothing here")
             return
-        self.server = Server(self.service, settings.host, self._tls, polite=True)
+        self.server = Server(self.service, settings.host, self._tls)
         self.server.listen_when_possible(
             settings.port and settings.port + launcher.local_rank(os.environ), _SPARE_PORTS
         )
@@ -103,7 +87,7 @@ class Session:
             try:
                 return original(*arguments, **named)
             except SystemExit as ending:
-                self._exit_failed_at_step = None if ending.code in (None, 0) else self.probe.attachment.steps.number
+                self._exit_failed_at_step = None if ending.code in (None, 0) else self.probe.job.recorder.ends
                 raise
 
         return exit_noting_status
@@ -112,7 +96,7 @@ class Session:
         uncaught = getattr(sys, "last_value", None) is not self._error_before
         ipython = sys.modules.get("IPython")
         interactive = hasattr(sys, "ps1") or bool(ipython and ipython.get_ipython())
-        return self._exit_failed_at_step == self.probe.attachment.steps.number or (uncaught and not interactive)
+        return self._exit_failed_at_step == self.probe.job.recorder.ends or (uncaught and not interactive)
 
     def stop(self) -> None:
         settings = self.settings
@@ -122,7 +106,7 @@ class Session:
             if self._pusher:
                 self._pusher.finish()
             if settings.report and self.server:
-                with Source("report").attempt():
+                with Health("report").attempt():
                     stem, suffix = os.path.splitext(settings.report)
                     path = settings.report if self.rank == "0" else f"{stem}-rank{self.rank}{suffix}"
                     write_report(self.service.report(), path)

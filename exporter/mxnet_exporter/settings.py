@@ -118,8 +118,8 @@ class Settings:
     )
     layers: str = _setting(
         "auto",
-        _choice("auto", "request", "off"),
-        "When to run a step serialized to map layers: auto, only on request, or off.",
+        _choice("auto", "exact", "request", "off"),
+        "When to map layers: auto, only on request, or off. exact is auto, with no limit on the memory it takes.",
     )
     max_names: int = _setting(500, _whole(1, 10000), "Operator or range names kept apart; the rest fold.")
     c_api: bool = _setting(False, _boolean, "Also export C API calls. Costs several times more.")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Sequence
-
 
 def _digits(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
@@ -21,7 +19,3 @@ def size(count: float) -> str:
         if abs(count) >= factor:
             return f"{_digits(count / factor)} {unit}"
     return f"{count:.0f} B"
-
-
-def shape(dimensions: Sequence[int]) -> str:
-    return "×".join(map(str, dimensions))

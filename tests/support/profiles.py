@@ -2,7 +2,7 @@
 
 import json
 
-from mxnet_exporter.cli.inputs import load_profiles
+from mxnet_exporter.saved.inputs import load_profiles
 
 from .processes import COMMAND, run
 

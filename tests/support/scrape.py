@@ -46,3 +46,10 @@ def scrape(url):
 def flushed(exporter):
     exporter.flush()
     return scrape(exporter.url)
+
+
+def metrics_of(run):
+    """With no server in between."""
+    from mxnet_exporter.serve.service import Service
+
+    return Metrics(Service(lambda: [run]).answer("GET", "/metrics", {}).body.decode())

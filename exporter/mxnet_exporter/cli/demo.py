@@ -11,8 +11,6 @@ from typing import Any
 
 from ..api import start_with
 from ..errors import InputError
-from ..stats.anomalies import Anomaly
-from ..stats.run import Run
 from .doctor import explain_import_failure
 from .options import add_settings, settings_from
 
@@ -52,7 +50,8 @@ def run(arguments: argparse.Namespace) -> int:
             if planted_at is None and arguments.fault != "none" and elapsed >= arguments.fault_after:
                 planted_at = elapsed
                 print(f"{elapsed:5.0f} s  Planted: {model.plant_fault()}", flush=True)
-            for anomaly in _standing(exporter._session.service.runs() if exporter._session else []):
+            snapshots = exporter._session.service.snapshots() if exporter._session else []
+            for anomaly in snapshots[0].detection.standing if snapshots else ():
                 if planted_at is not None and anomaly.pattern not in announced:
                     announced.add(anomaly.pattern)
                     print(f"{elapsed:5.0f} s  Caught, {elapsed - planted_at:.0f} s later: {anomaly.text}", flush=True)
@@ -61,13 +60,6 @@ def run(arguments: argparse.Namespace) -> int:
     exporter.stop()
     print("Done. To watch a script of your own: mxnet-exporter run train.py")
     return 0
-
-
-def _standing(runs: list[Run]) -> list[Anomaly]:
-    for run in runs:
-        with run.lock:
-            return run.verdicts()
-    return []
 
 
 def _import_models() -> Any:

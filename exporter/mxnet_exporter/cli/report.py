@@ -10,12 +10,12 @@ import sys
 
 from ..errors import InputError
 from ..log import logger
+from ..model.report import Report
 from ..report.compare import compare
-from ..report.from_table import ROWS_MISSING
-from ..report.from_trace import NO_END
-from ..report.model import Report
 from ..report.output import FORMATS, render, write_report
-from .inputs import GZIP_CUT, is_symbol, load_profiles, load_symbol
+from ..saved.inputs import GZIP_CUT, is_symbol, load_profiles, load_symbol
+from ..saved.table import ROWS_MISSING
+from ..saved.trace import NO_END
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

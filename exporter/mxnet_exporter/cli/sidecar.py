@@ -8,6 +8,7 @@ import signal
 import time
 
 from ..errors import InputError
+from ..live.spooled import SpoolReader
 from ..log import logger
 from ..report.output import write_report
 from ..serve.push import Pusher
@@ -16,7 +17,6 @@ from ..serve.service import Service
 from ..serve.tls import load_context
 from ..settings import ENV_PREFIX, Settings
 from ..spool.directory import ReaderLock
-from ..spool.reader import SpoolReader
 from .options import add_settings, settings_from
 
 _SETTINGS = (
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     reader, lock = SpoolReader(settings.spool), ReaderLock(settings.spool)
     _be_alone(lock, settings.spool)
     service = Service(reader.runs)
-    service.sources["sidecar"] = reader.source
+    service.sources["sidecar"] = reader.health
     _drain(reader)  # or a scrape just after a restart would see counters go back
     server = _listening(service, settings)
     logger.info("serving %s at %s/ and %s/metrics", settings.spool, server.url, server.url)
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _listening(service: Service, settings: Settings) -> Server:
-    server = Server(service, settings.host, load_context(settings.web_config) if settings.web_config else None, False)
+    server = Server(service, settings.host, load_context(settings.web_config) if settings.web_config else None)
     try:
         server.listen(settings.port)
     except (OSError, UnicodeError) as error:
@@ -102,6 +102,6 @@ def _wait_for_last_scrape(reader: SpoolReader, service: Service, seconds: float,
     deadline, ended_at = time.monotonic() + seconds, float("inf")
     while time.monotonic() < deadline and len(signals) < 2 and service.scraped_at < ended_at:
         reader.poll(save_now=True)
-        if all(run.state in ("finished", "failed") for run in reader.runs()):
+        if all(run.snapshot.state in ("finished", "failed") for run in reader.runs()):
             ended_at = min(ended_at, time.monotonic())
         time.sleep(_POLL_SECONDS / 2)

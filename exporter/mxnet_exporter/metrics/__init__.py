@@ -1,1 +1,1 @@
-"""Presents runs in the Prometheus text format. Calls neither MXNet nor NVML."""
+"""Presents snapshots as Prometheus metrics. Calls neither MXNet nor NVML."""

@@ -1,4 +1,4 @@
-"""The probe's thread: drains every source into one window record after another."""
+"""The probe's thread: reads every source into one window record after another."""
 
 from __future__ import annotations
 
@@ -7,21 +7,17 @@ import os
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
-from typing import Any, Callable, Iterator
+from contextlib import suppress
+from typing import Any, Callable
 
-from ..health import Source
-from ..pacing import be_polite
-from ..read.records import OPERATOR_SECTIONS
-from ..read.table import read_table
+from ..model.window import FORMAT_VERSION, Request, RunInfo, Sink, Window
 from ..settings import Settings
-from ..spool.directory import RunDirectory
-from ..window import FORMAT_VERSION, OWN_PREFIX, Request, RunInfo, Sink, Window
-from .attachment import Attachment
-from .gpus import Gpus
-from .import_hook import OnMxnetImport
-from .process import ProcessReader
-from .schedule import Plan, Schedule
+from .job import Job
+from .mxnet.import_hook import OnMxnetImport
+from .mxnet.schedule import calls_in
+from .patches import Patches
+from .sources import SOURCES
+from .sources.source import Source
 
 _SMALLEST_CLOCK_JUMP = 0.1
 _EXIT_PATIENCE_SECONDS = 0.6
@@ -31,19 +27,22 @@ _QUEUED_WORK_SECONDS = 0.3
 
 class Probe:
     def __init__(
-        self, settings: Settings, run: RunInfo, directory: RunDirectory, sink: Sink, at_exit: Callable[[], None]
+        self,
+        settings: Settings,
+        run: RunInfo,
+        fragment_path: Callable[[], str],
+        sink: Sink,
+        at_exit: Callable[[], None],
     ) -> None:
-        self.attachment = Attachment(settings)
-        self.sources = {name: Source(name) for name in ("trace", "process", "spool" if settings.spool else "stats")}
-        self._sink_source = self.sources["spool" if settings.spool else "stats"]
-        self._run, self._directory, self._sink, self._at_exit = run, directory, sink, at_exit
-        self._schedule = Schedule(settings.mode, settings.trace_budget, settings.interval)
-        self._plan = Plan(min(settings.interval, 0.3), settings.mode == "full" or settings.trace_budget > 0)
-        self._process = ProcessReader()
-        self._gpus: Gpus | None = None
+        self.mx: Any = None
+        self._woken = threading.Event()
+        self.job = Job(settings, fragment_path, self._woken.set)
+        self._sources = [kind() for kind in SOURCES]
+        self._patches = Patches()
+        self._sink_health = self.job.health("spool" if settings.spool else "stats")
+        self._run, self._sink, self._at_exit = run, sink, at_exit
         self._cycle_lock = threading.Lock()
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._loop, name="mxnet-exporter-probe", daemon=True)
+        self._stopping = False
         self._import_hook: OnMxnetImport | None = None
         self._sequence = 0
         self._state = "starting"
@@ -53,35 +52,38 @@ class Probe:
         self._trace_cpu = 0.0
 
     def start(self) -> None:
-        imported_earlier = "mxnet" in sys.modules
-
-        def attach(mx: Any) -> None:
-            try:
-                self.attachment.steps.mark_every_step = self._plan.trace
-                self.attachment.attach(mx, imported_earlier)
-            except Exception as error:
-                self.attachment.sources["profiler"].failed(error)
-            # Hooks run last first, and ours must run before MXNet shuts its engine down.
-            atexit.unregister(self._at_exit)
-            atexit.register(self._at_exit)
-
+        self.job.profiling.imported_earlier = "mxnet" in sys.modules
         atexit.register(self._at_exit)
-        self._import_hook = OnMxnetImport(attach)
-        try:
-            self._gpus = Gpus()
-        except Exception as error:
-            self.sources["gpu"] = Source("gpu")
-            self.sources["gpu"].failed(error)
+        self._set_up(lambda source: source.start(self.job))
+        self._import_hook = OnMxnetImport(self._attach)
         self.flush()
-        self._thread.start()
+        threading.Thread(target=self._loop, name="mxnet-exporter-probe", daemon=True).start()
+
+    def _attach(self, mx: Any) -> None:
+        self._set_up(lambda source: source.attach(mx, self._patches))
+        self.mx = mx
+        # Hooks run last first, and ours must run before MXNet shuts its engine down.
+        atexit.unregister(self._at_exit)
+        atexit.register(self._at_exit)
+
+    def _set_up(self, action: Callable[[Source], None]) -> None:
+        """A source that cannot be set up stays off."""
+        for source in list(self._sources):
+            try:
+                action(source)
+            except Exception as error:
+                self.job.health(source.name).failed(error)
+                self._sources = [other for other in self._sources if other is not source]
+                with suppress(Exception):
+                    source.close()
 
     def flush(self) -> None:
         with self._cycle_lock:
-            self._cycle()
+            self._cycle(flushing=True)
 
     def stop(self, state: str) -> None:
-        self._stopping.set()
         self.leave()
+        self._woken.set()
         # A probe stuck in a write to a dead volume must not hold up exit.
         if self._cycle_lock.acquire(
             timeout=_FULL_MODE_PATIENCE_SECONDS if self._run.mode == "full" else _EXIT_PATIENCE_SECONDS
@@ -92,52 +94,60 @@ class Probe:
                 self._cycle(final_state=state)
             finally:
                 self._cycle_lock.release()
-        profiler = self.attachment.profiler
+        profiler = self.job.profiling.profiler
         if profiler and profiler.lock.acquire(timeout=_EXIT_PATIENCE_SECONDS):
             try:
                 with suppress(Exception):
-                    self.attachment.release_profiler()
+                    profiler.release()
                     profiler.drain(None)
             finally:
                 profiler.lock.release()
 
     def _let_queued_work_finish(self) -> None:
         """Only briefly: at exit MXNet skips what is still queued, and waiting for all of it would delay the end."""
-        steps, deadline = self.attachment.steps, time.monotonic() + _QUEUED_WORK_SECONDS
-        while steps.marks and steps.recording() and time.monotonic() < deadline:
+        profiling, deadline = self.job.profiling, time.monotonic() + _QUEUED_WORK_SECONDS
+        while profiling.marks and profiling.recording and time.monotonic() < deadline:
             with suppress(Exception):
-                steps.marks.wait_for((), deadline - time.monotonic())
+                profiling.marks.fence(()).wait(deadline - time.monotonic())
             if not self._cycle():
                 return
             time.sleep(0.005)
 
     def leave(self) -> None:
         """Takes our hooks out. It is all that a forked child does."""
+        self._stopping = True
         atexit.unregister(self._at_exit)
         if self._import_hook:
             self._import_hook.cancel()
-        if self._gpus and self._thread.is_alive():
-            self._gpus.stop()
-        self.attachment.detach()
+        for source in reversed(self._sources):
+            with suppress(Exception):
+                source.close()
+        self._patches.undo()
 
     def _loop(self) -> None:
-        be_polite()
-        while not self._stopping.wait(self._plan.seconds):
-            with self._cycle_lock:
-                if not self._stopping.is_set():
-                    self._cycle()
+        while not self._stopping:
+            self._woken.wait(self.job.profiling.plan.seconds)
+            self._woken.clear()
+            self.make_window()
 
-    def _cycle(self, final_state: str | None = None) -> int:
+    def make_window(self) -> None:
+        with self._cycle_lock:
+            if not self._stopping:
+                self._cycle()
+
+    def _cycle(self, final_state: str | None = None, flushing: bool = False) -> int:
         """Makes and sends one window. Returns the number of the script's calls in it."""
-        window, fragment, request = self._open_window(final_state), None, Request()
-        started = time.thread_time()
-        with self._guarding_profiler():
-            fragment = self._drain(window)
-        rows = [row for row in read_table(window.table).rows if row.section in OPERATOR_SECTIONS]
-        calls = sum(row.count for row in rows)
-        scripts_calls = sum(row.count for row in rows if not row.name.startswith(OWN_PREFIX))
-        with self._sink_source.attempt():
-            self._describe(window, scripts_calls, final_state)
+        job, profiling, started = self.job, self.job.profiling, time.thread_time()
+        window, request, job.flushing = self._open_window(final_state), Request(), flushing
+        for source in self._sources:
+            if source.present:
+                self._read(source, window)
+        calls, scripts_calls = calls_in(window.table)
+        self._state = "running" if window.steps or scripts_calls else self._state
+        window.state, window.trace_cpu_seconds = final_state or self._state, self._trace_cpu
+        window.sources = {name: health.report() for name, health in list(job.healths.items())}
+        fragment, profiling.fragment = profiling.fragment, None
+        with self._sink_health.attempt():
             self._sink.accept(window, fragment)
             request = self._sink.request()
         if fragment:
@@ -145,21 +155,34 @@ class Probe:
                 os.unlink(fragment)
         trace_cpu = time.thread_time() - started if window.traced else None
         self._trace_cpu += trace_cpu or 0.0
-        with self._guarding_profiler():
-            self._schedule.observe(window.seconds, window.recorded_seconds, calls, len(window.steps), trace_cpu)
-            if not self._stopping.is_set():
-                self._prepare(request)
+        profiling.schedule.observe(window.seconds, window.recorded_seconds, calls, len(window.steps), trace_cpu)
+        if not self._stopping:
+            self._plan(request)
         return scripts_calls
 
-    @contextmanager
-    def _guarding_profiler(self) -> Iterator[None]:
-        """Whatever broke, a profiler that nobody drains grows without bound."""
+    def _read(self, source: Source, window: Window) -> None:
+        health, started = self.job.health(source.name), time.thread_time()
+        stayed_on = health.on  # its hooks have not failed since the last window
+        if not health.ready():
+            return
         try:
-            yield
+            if source.read(window) and stayed_on:
+                health.succeeded()
         except Exception as error:
-            self.attachment.sources["profiler"].failed(error)
-            with suppress(Exception):
-                self.attachment.release_profiler()
+            health.failed(error)
+        health.cpu_seconds += time.thread_time() - started
+
+    def _plan(self, request: Request) -> None:
+        job, profiling = self.job, self.job.profiling
+        may_trace = self._sink.takes_traces() and job.health("trace").ready()
+        profiling.plan = profiling.schedule.plan(request.trace, may_trace)
+        profiling.may_trace = may_trace and not profiling.absence
+        for source in reversed(self._sources):  # the profiler last, once the others have said what they need
+            if source.present and job.health(source.name).on:
+                try:
+                    source.plan(request)
+                except Exception as error:
+                    job.health(source.name).failed(error)
 
     def _open_window(self, final_state: str | None) -> Window:
         now, wall = time.monotonic(), time.time()
@@ -169,109 +192,7 @@ class Probe:
         # A call that spans the jump may end in the next window.
         window.clock_jump, self._clock_jump = jump or self._clock_jump, jump
         window.final = final_state is not None
+        window.mxnet_version = self.mx.__version__ if self.mx else ""
         self._sequence += 1
         self._ended = now
         return window
-
-    def _drain(self, window: Window) -> str | None:
-        attachment, source = self.attachment, self.attachment.sources["profiler"]
-        profiler, mapper = attachment.profiler, attachment.steps.mapper
-        if attachment.absence:
-            source.stood_aside(attachment.absence)
-        if profiler is None:
-            return None
-        if mapper:
-            window.mapping, window.layer_maps = mapper.take()
-        wanted = self._plan.trace or window.mapping or bool(window.layer_maps)
-        if wanted and self._schedule.too_much(window.seconds):
-            self.sources["trace"].dropped += 1
-            wanted = False
-        fragment = self._fragment_path() if wanted and profiler.held else None
-        started = time.thread_time()
-        with profiler.lock:
-            window.traced = fragment is not None and profiler.held
-            window.table, window.recorded_seconds = profiler.drain(fragment)
-            window.untimed_calls, profiler.untimed_calls = profiler.untimed_calls, 0
-            window.memory_complete = attachment.memory_complete
-            if profiler.held:
-                source.succeeded()
-        source.cpu_seconds += time.thread_time() - started
-        if mapper and mapper.busy:  # it may have begun during the drain
-            window.mapping = window.traced
-            if not window.traced:
-                mapper.spoil()
-        if not window.traced or fragment is None:
-            return None
-        window.devices = profiler.devices
-        self._check_fragment(fragment, window)
-        return fragment
-
-    def _fragment_path(self) -> str | None:
-        source = self.sources["trace"]
-        if not source.ready():
-            return None
-        try:
-            return self._directory.fragment_path()
-        except OSError as error:
-            source.failed(error)
-            return None
-
-    def _check_fragment(self, fragment: str, window: Window) -> None:
-        """MXNet reports no failed write. A whole fragment ends with the brace of an event."""
-        try:
-            with open(fragment, "rb") as file:
-                size = file.seek(0, os.SEEK_END)
-                file.seek(max(size - 7, 0))
-                whole = file.read().endswith(b"\n    }\n") or not (size or "\noperator\n" in window.table)
-        except OSError:
-            whole = False
-        if whole:
-            self.sources["trace"].succeeded()
-        else:
-            self.sources["trace"].failed(f"the trace could not be written to {self._directory.path}")
-            self.sources["trace"].dropped += 1
-
-    def _describe(self, window: Window, calls: int, final_state: str | None) -> None:
-        attachment = self.attachment
-        window.steps = attachment.steps.take()
-        if window.steps or calls:
-            self._state = "running"
-        window.state = final_state or self._state
-        window.trace_cpu_seconds = self._trace_cpu
-        window.mxnet_version = attachment.mx.__version__ if attachment.mx else ""
-        if self.sources["process"].ready():
-            with self.sources["process"].attempt():
-                window.process = self._process.read()
-                if window.recorded_seconds:
-                    window.cpu_wait, window.wait_samples = attachment.steps.cpu_wait.read()
-        if attachment.copies:
-            window.copy_bytes = attachment.copies.totals.copy()
-        if attachment.user_values:
-            window.user_counters = attachment.user_values.counters()
-            window.user_markers = attachment.user_values.markers()
-        sources = {**self.sources, **(attachment.sources if attachment.mx else {})}
-        for name in sources.keys() & {"steps", "copies", "user_ranges"}:
-            # A hook has no round of its own: it is well if it has stayed on since the last window.
-            if sources[name].on:
-                sources[name].succeeded()
-            sources[name].ready()
-        if self._gpus:
-            if window.steps:
-                self._gpus.freeze_mapping()
-            window.gpus = self._gpus.readings()
-            if not self._gpus.absent and (window.gpus or not self._gpus.source.up):
-                sources["gpu"] = self._gpus.source
-        window.sources = {name: source.health() for name, source in sources.items()}
-
-    def _prepare(self, request: Request) -> None:
-        attachment, source = self.attachment, self.attachment.sources["profiler"]
-        may_trace = self._sink.takes_traces() and self.sources["trace"].ready()
-        plan = self._schedule.plan(request.trace, may_trace)
-        mapper = attachment.steps.mapper
-        if mapper and mapper.prepare(request.layers, may_trace and not attachment.absence):
-            plan = plan._replace(record=True)
-        self._plan = plan
-        attachment.steps.mark_every_step = plan.trace
-        if attachment.mx and source.ready():
-            attachment.record(plan.record)
-        attachment.steps.repeating = False  # the next step looks at the new plan

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 
 from ..errors import InputError
-from .records import Allocation
+from ..model.records import Allocation
 
 HEADER = re.compile(r"attribute[ _]name", re.IGNORECASE)
 _COLUMNS = ("attribute name", "device", "actual size", "reuse?")

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ..errors import InputError
-from .records import Copy, Kernel
+from ..model.records import Copy, Kernel
 
 SIGNATURE = b"SQLite format 3\0"
 _KERNEL_TABLES = ("CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL", "CUPTI_ACTIVITY_KIND_KERNEL")

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from typing import Any, Iterator
 
-from .records import API_SECTION, MEMORY_SECTIONS, OPERATOR_SECTIONS, Table
+from ..model.records import API_SECTION, MEMORY_SECTIONS, OPERATOR_SECTIONS, Table
 from .table import add_row, read_json_table
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -53,7 +53,8 @@ def _unwrap(text: str) -> str:
     text = re.sub(r"(?<=\d:\d\d:\d\d),(?=\d)", ".", text)  # the logging module's milliseconds
     text = re.sub(r"(?<=\d),(?=\d{4}\b)", ".", re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))  # as in a spreadsheet
     text = re.sub(r"(?m)^\|.*\|$", lambda row: row[0].replace("|", " "), text)  # a Markdown table
-    return _COLOUR.sub("", text).replace("\u00a0", " ").replace("\u200b", "")
+    # "Â" comes before each no-break space where UTF-8 was taken for Windows text.
+    return _COLOUR.sub("", text).replace("Â\u00a0", " ").replace("\u00a0", " ").replace("\u200b", "")
 
 
 def _texts(value: Any, key: str = "") -> Iterator[str]:

@@ -6,8 +6,8 @@ import math
 import re
 from typing import Any, Sequence
 
-from ..pacing import paced
-from .records import MEMORY_SECTIONS, MemoryRow, Row, Table, device_name
+from ..model.kinds import custom_name
+from ..model.records import CUSTOM_SECTION, MEMORY_SECTIONS, MemoryRow, Row, Table, device_name
 
 _RULE = "================="
 _LINE = re.compile(r"[^\n]+")
@@ -22,13 +22,17 @@ def add_row(table: Table, section: str, name: str, count: int, figures: Sequence
         table.memory.append(MemoryRow(device_name(name), lowest, highest))
     elif section not in MEMORY_SECTIONS:
         total, shortest, longest, mean = (figure / 1000 for figure in figures)
-        table.rows.append(Row(section, name, count, total, shortest, longest, mean))
+        table.rows.append(
+            Row(
+                section, custom_name(name) if section == CUSTOM_SECTION else name, count, total, shortest, longest, mean
+            )
+        )
 
 
 def read_table(text: str) -> Table:
     table = Table()
     section = previous = ""
-    for match in paced(_LINE.finditer(text)):
+    for match in _LINE.finditer(text):
         line = match[0]
         if line == _RULE:
             section = previous

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import codecs
+import re
+
+_ENCODINGS = ["utf_8", "cp1252", "latin_1", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
-def wide_encoding(head: bytes) -> str | None:
-    """The UTF-16 or UTF-32 codec that these first bytes call for, with or without a byte order mark."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = head[0:200:2], head[1:200:2]
-    if odd.count(0) > 0.7 * len(odd) and not even.count(0):
-        return "utf-16-le"
-    if even.count(0) > 0.7 * len(even) and not odd.count(0):
-        return "utf-16-be"
-    return None
+def encoding_of(data: bytes) -> str:
+    """Profiles and settings are nearly all ASCII, so of the encodings that fit, the one that gives most of it."""
+    from charset_normalizer import from_bytes  # the watched process seldom reads a file
+
+    whole_characters = data + bytes(-len(data) % 4)
+    fitting = from_bytes(whole_characters, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
+    return min(fitting, key=lambda match: _foreign_share(str(match)[:100_000])).encoding
+
+
+def _foreign_share(text: str) -> float:
+    return len(re.sub(r"[\t-\r -~]+", "", text)) / max(len(text), 1)
 
 
 def decode(data: bytes) -> str:
-    wide = wide_encoding(data)
-    text = data.decode(wide or "utf-8", "replace")
-    if not wide and "\ufffd" in text and text.replace("\ufffd", "").isascii():
-        text = data.decode("cp1252", "replace")
+    text = data.decode(encoding_of(data), "replace")
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")

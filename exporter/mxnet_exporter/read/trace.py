@@ -9,8 +9,10 @@ from typing import Any, Dict, Iterable, Iterator, List, Sequence, Union
 
 import msgspec
 
-from .records import (
+from ..model.kinds import PYTHON_PART, custom_name
+from ..model.records import (
     API_SECTION,
+    CUSTOM_SECTION,
     MEMORY_SECTIONS,
     UNDECODABLE,
     UNKNOWN_DEVICE,
@@ -21,7 +23,6 @@ from .records import (
     device_name,
 )
 
-CHUNK_BYTES = 1 << 17  # decodes in about a millisecond, with the GIL held
 _LONGEST_EVENT = 1 << 16
 _MOST_OPEN = 10_000
 _LATEST_TIME = 1 << 62
@@ -32,7 +33,7 @@ _EVENT_START = re.compile(_KEY)
 _RAW_NAME = re.compile(rb'("(?:name|cat)": ")(.*?)(",\s*\n)', re.DOTALL)
 _RAW_COUNTER = re.compile(rb'("args": \{ ")(.*)(": \d+ \})', re.DOTALL)
 _DEVICE = re.compile(r"[cg]pu(/\d+| pinned/?| shared/?)")
-_OPERATOR_CATEGORIES = frozenset(("operator", "Custom Operator", "category"))
+_OPERATOR_CATEGORIES = frozenset(("operator", CUSTOM_SECTION, "category"))
 
 
 class _Event(msgspec.Struct, gc=False):
@@ -176,7 +177,8 @@ class TraceReader:
             if event.name == "process_name" and isinstance(name, str) and _DEVICE.fullmatch(name):
                 self.devices[event.pid] = device_name(name)
             return
-        repeated = phase in ("b", "e") and event.cat in _OPERATOR_CATEGORIES
+        # A custom operator's Python code runs outside the engine, so it has only the second form of a call.
+        repeated = phase in ("b", "e") and event.cat in _OPERATOR_CATEGORIES and not event.name.endswith(PYTHON_PART)
         if repeated or not 0 <= event.ts < _LATEST_TIME or event.cat in MEMORY_SECTIONS:
             return
         time, key = int(event.ts), (event.pid, event.tid, event.name)
@@ -201,7 +203,8 @@ class TraceReader:
             self.damaged += 1
         elif event.cat in _OPERATOR_CATEGORIES:
             device = self.devices.get(event.pid, UNKNOWN_DEVICE)
-            batch.calls.append(Call(start, duration, event.name, device, hash(event.tid)))
+            name = custom_name(event.name) if event.cat == CUSTOM_SECTION else event.name
+            batch.calls.append(Call(start, duration, name, device, hash(event.tid)))
         else:
             batch.ranges.append(Range(start, duration, _domain(event.cat), event.name))
 

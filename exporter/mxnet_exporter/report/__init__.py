@@ -1,1 +1,1 @@
-"""Presents profiles: findings, terminal text, JSON, HTML and Chrome traces."""
+"""Presents profiles: terminal text, JSON, HTML and Chrome traces."""

@@ -7,26 +7,25 @@ from typing import Any, Dict, Iterable, Iterator, Sequence
 
 import msgspec
 
-from ..pacing import breathe
-from ..read.records import MEMORY_SECTIONS
-from ..stats.graph import Graphs
-from ..stats.history import Point
+from ..model.records import MEMORY_SECTIONS
+from ..model.report import REPORT_VERSION, Point
+from ..model.window import OWN_PREFIX, Node
+from ..stats.graph import TimedGraph
+from ..stats.graphs import Graphs
 from ..stats.placement import place_by_order
 from ..stats.timeline import Stretch
-from ..window import OWN_PREFIX, Node
-from .model import REPORT_VERSION
 
 Event = Dict[str, Any]
 _MOST_CANDIDATES = 12
 
 
-def chrome_trace(stretches: Sequence[Stretch], graphs: Graphs, history: Iterable[Point]) -> bytes:
-    events, parts = _Events(graphs).of(stretches, history), []
+def chrome_trace(stretches: Sequence[Stretch], graphs: Graphs, history: Iterable[Point]) -> Iterator[bytes]:
+    events, separator = _Events(graphs).of(stretches, history), b""
+    yield b'{"traceEvents":[\n'
     while batch := list(islice(events, 100)):
-        breathe()
-        parts.append(msgspec.json.encode(batch)[1:-1])
-    ending = b'\n],"displayTimeUnit":"ms","otherData":{"version":%d}}\n' % REPORT_VERSION
-    return b'{"traceEvents":[\n' + b",\n".join(parts) + ending
+        yield separator + msgspec.json.encode(batch)[1:-1]
+        separator = b",\n"
+    yield b'\n],"displayTimeUnit":"ms","otherData":{"version":%d}}\n' % REPORT_VERSION
 
 
 class _Events:
@@ -55,11 +54,12 @@ class _Events:
         details = {key: _layer(node) for key, node in stretch.layers.items()}
         for run in stretch.steps:
             step, graph = run.step, self._graphs.find(run.step.phase, run.step.shape)
-            for placement in place_by_order(run.calls, graph.order) if graph else ():
-                nodes = [graph.nodes[index] for index in placement.candidates[:_MOST_CANDIDATES]] if graph else []
-                exact = _layer(nodes[0], with_shapes=graph is not None and graph.shape == step.shape)
-                doubt = {"candidates": [node.layer for node in nodes]}
-                details[id(placement.call)] = exact if len(nodes) == 1 else doubt
+            if graph:
+                groups: dict[int, Event] = {}  # a group's calls share one tuple of candidates
+                for call, candidates, _ in place_by_order(run.calls, graph.order):
+                    if id(candidates) not in groups:
+                        groups[id(candidates)] = _place(graph, candidates, with_shapes=graph.shape == step.shape)
+                    details[id(call)] = groups[id(candidates)]
             if run.calls:
                 start = run.end - run.microseconds if run.microseconds else run.calls[0].start
                 about = {"step": step.number, "shape": step.shape, "samples": step.samples}
@@ -98,6 +98,12 @@ class _Events:
                         yield self._event(
                             "C", "utilization", 0, name, "utilization", ts=time, args={"percent": 100 * share}
                         )
+
+
+def _place(graph: TimedGraph, candidates: Sequence[int], with_shapes: bool) -> Event:
+    layer = graph.only_layer(candidates)
+    names = (graph.layer_of(index).layer for index in candidates[:_MOST_CANDIDATES])
+    return _layer(layer, with_shapes) if layer else {"candidates": list(dict.fromkeys(names))}
 
 
 def _layer(node: Node, with_shapes: bool = True) -> Event:

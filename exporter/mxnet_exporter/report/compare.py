@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ..errors import InputError
-from ..stats.kinds import BOOKKEEPING
-from ..stats.operators import Tally, tally_of
-from .model import Change, Comparison, Profile
+from ..model.kinds import BOOKKEEPING
+from ..model.report import Change, Comparison, Profile
+from ..stats.tallies import NO_CALLS, Tally, add_to
 
 _SMALLEST_SHARE = 0.01  # an operator with less of the time cannot fail a comparison
 
@@ -18,7 +18,7 @@ def compare(new: Profile, old: Profile, fail_over: float | None) -> Comparison:
     all_seconds = sum(tally.seconds for tally in after.values())
     changes = []
     for name in {**after, **before}:
-        now, then = after.get(name, Tally()), before.get(name, Tally())
+        now, then = after.get(name, NO_CALLS), before.get(name, NO_CALLS)
         mean, old_mean = (tally.seconds / tally.calls if tally.calls else None for tally in (now, then))
         ratio = mean / old_mean if mean is not None and old_mean else None
         matters = now.seconds >= _SMALLEST_SHARE * all_seconds
@@ -36,7 +36,7 @@ def _tallies(profile: Profile) -> dict[str, Tally]:
     tallies: dict[str, Tally] = {}
     for row in profile.operators:
         if row.kind != BOOKKEEPING:
-            tally_of(tallies, row.name).add(row.calls, row.total_seconds)
+            add_to(tallies, row.name, row.calls, row.total_seconds)
     for kernel in profile.kernels:
-        tally_of(tallies, kernel.name).add(kernel.calls, kernel.total_seconds)
+        add_to(tallies, kernel.name, kernel.calls, kernel.total_seconds)
     return tallies

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from .model import Report
+from ..model.report import Report
 
 EMBEDDED_REPORT = re.compile(r'<script id="report" type="application/json">(.*?)</script>', re.DOTALL)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from ..errors import InputError
+from ..model.report import Report
 from .html import render_html
-from .model import Report
 from .text import render_text
 
 FORMATS = ("text", "json", "html")

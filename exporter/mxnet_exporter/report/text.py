@@ -5,9 +5,9 @@ from __future__ import annotations
 import textwrap
 from typing import Callable, Iterator, Sequence
 
-from ..stats.kinds import BOOKKEEPING, COMPUTE
+from ..model.kinds import BOOKKEEPING, COMPUTE
+from ..model.report import Comparison, Operator, Profile, Report
 from ..units import duration, size
-from .model import Comparison, Operator, Profile, Report
 
 _WIDTH = 100
 _LONGEST_CELL = 48

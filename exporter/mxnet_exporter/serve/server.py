@@ -13,9 +13,8 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from ..health import Source
+from ..health import Health
 from ..log import logger
-from ..pacing import be_polite
 from .service import Answer, Service
 
 _MOST_CONNECTIONS = 100
@@ -24,11 +23,11 @@ _SECONDS_BETWEEN_BINDS = 5.0
 
 
 class Server:
-    def __init__(self, service: Service, host: str, tls: ssl.SSLContext | None, polite: bool) -> None:
+    def __init__(self, service: Service, host: str, tls: ssl.SSLContext | None) -> None:
         self.url: str | None = None
-        self.source = service.sources["http"] = Source("http")
+        self.health = service.sources["http"] = Health("http")
         self.service = service
-        self._host, self._tls, self._polite = host.strip("[]"), tls, polite
+        self._host, self._tls = host.strip("[]"), tls
         self._listener: socket.socket | None = None
         self._connections: dict[socket.socket, None] = {}  # oldest first
         self._closed = threading.Event()
@@ -49,7 +48,7 @@ class Server:
         self.url = f"{'https' if self._tls else 'http'}://{shown}:{listener.getsockname()[1]}"
         if port and candidate != port:
             logger.warning("port %d is taken, so this process uses %d", port, candidate)
-        self.source.succeeded()
+        self.health.succeeded()
         threading.Thread(target=self._accept, args=(listener,), name="mxnet-exporter-http", daemon=True).start()
 
     def listen_when_possible(self, port: int, spare_ports: int) -> None:
@@ -57,7 +56,7 @@ class Server:
             try:
                 self.listen(port, spare_ports)
             except (OSError, UnicodeError) as error:
-                self.source.failed(f"cannot listen on {self._host}:{port} ({error})")
+                self.health.failed(f"cannot listen on {self._host}:{port} ({error})")
             return self.url is not None
 
         def keep_trying() -> None:
@@ -77,7 +76,7 @@ class Server:
                     connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
                 for oldest in list(self._connections)[: 1 - _MOST_CONNECTIONS]:
                     self._hang_up(oldest)
-                    self.source.dropped += 1
+                    self.health.dropped += 1
                 self._connections[connection] = None
                 threading.Thread(
                     target=self._serve, args=(connection,), name="mxnet-exporter-client", daemon=True
@@ -86,15 +85,13 @@ class Server:
                 self._closed.wait(0.1)
 
     def _serve(self, connection: socket.socket) -> None:
-        if self._polite:
-            be_polite()
         try:
             with suppress(OSError, ValueError):
                 _Handler(connection, ("", 0), self)  # type: ignore[arg-type]
         finally:
             self._connections.pop(connection, None)
             connection.close()
-            self.source.cpu_seconds += time.thread_time()
+            self.health.cpu_seconds += time.thread_time()
 
     def _hang_up(self, connection: socket.socket) -> None:
         self._connections.pop(connection, None)
@@ -127,10 +124,11 @@ class _Handler(BaseHTTPRequestHandler):
             if self.command == "POST" and origin and urlsplit(origin).netloc != self.headers.get("Host"):
                 answer = Answer(403, "text/plain", b"Another site's page may not do that.\n")
             else:
-                answer = self.server.service.answer(self.command, url.path, dict(parse_qsl(url.query)))
-            self.server.source.succeeded()
+                query, accept = dict(parse_qsl(url.query)), self.headers.get("Accept", "")
+                answer = self.server.service.answer(self.command, url.path, query, accept)
+            self.server.health.succeeded()
         except Exception as error:
-            self.server.source.failed(error)
+            self.server.health.failed(error)
             answer = Answer(500, "text/plain", b"mxnet-exporter failed here; its log says why.\n")
         body = answer.body
         self.send_response(answer.status)

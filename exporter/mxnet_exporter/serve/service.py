@@ -1,26 +1,32 @@
-"""The answers to each route, the same in process and in a sidecar."""
+"""The answers to each route, the same in process and in a sidecar. They come from snapshots alone."""
 
 from __future__ import annotations
 
+import io
 import threading
 import time
-from typing import Callable, NamedTuple
+from typing import Callable, Iterable, NamedTuple, Sequence
 
 import msgspec
 
-from ..health import Source
-from ..metrics.render import CONTENT_TYPE, render
+from ..health import Health
+from ..live.pacing import yielding_gil
+from ..live.profile import profile_of_snapshot
+from ..live.run import Run
+from ..metrics.collector import Series, gather
+from ..metrics.exposition import exposition
+from ..metrics.family import Metric
+from ..model.report import Graph, Report
 from ..report.chrome_trace import chrome_trace
-from ..report.from_run import profile_of_run
-from ..report.graph_view import view_of
 from ..report.html import render_html
-from ..report.model import Report
-from ..stats.run import Run
+from ..stats.graph_view import live_view
+from ..stats.snapshot import Snapshot
 
 _JSON = "application/json"
 _TEXT = "text/plain; charset=utf-8"
 _GRAPH_FRESH_SECONDS = 5.0
 _GRAPH_PATIENCE_SECONDS = 5.0
+_SCRAPE_FRESH_SECONDS = 1.0  # ages go on rising when no new snapshot comes
 
 
 class Answer(NamedTuple):
@@ -29,36 +35,54 @@ class Answer(NamedTuple):
     body: bytes
 
 
+class _Scrape(NamedTuple):
+    snapshots: Sequence[Snapshot]
+    accept: str
+    made_at: float
+    answer: Answer
+
+    def still_holds(self, snapshots: Sequence[Snapshot], accept: str) -> bool:
+        same = accept == self.accept and list(map(id, snapshots)) == list(map(id, self.snapshots))
+        return same and time.monotonic() - self.made_at < _SCRAPE_FRESH_SECONDS
+
+
 def _message(status: int, text: str) -> Answer:
     return Answer(status, _TEXT, text.encode() + b"\n")
 
 
+def _joined(pieces: Iterable[bytes]) -> bytes:
+    body = io.BytesIO()  # not one join: touching megabytes of new memory takes milliseconds
+    for piece in yielding_gil(pieces):
+        body.write(piece)
+    return body.getvalue()
+
+
 class Service:
-    def __init__(self, runs: Callable[[], list[Run]]) -> None:
+    def __init__(self, runs: Callable[[], list[Run]], beside_training: bool = False) -> None:
         self.runs = runs
-        self.sources: dict[str, Source] = {}
+        self.beside_training = beside_training
+        self.sources: dict[str, Health] = {}
         self.scraped_at = 0.0  # when the newest scrape that was served had begun
         self._working = threading.Lock()  # fifty askers at once must not be fifty threads after the GIL
-        self._rendered = (0.0, b"")
+        self._last_scrape: _Scrape | None = None
 
-    def metrics(self) -> bytes:
+    def snapshots(self) -> list[Snapshot]:
+        return [run.snapshot for run in self.runs()]
+
+    def gathered(self, snapshots: Sequence[Snapshot]) -> dict[Metric, Series]:
         from .. import __version__
 
-        asked_at = time.monotonic()
-        with self._working:
-            if self._rendered[0] < asked_at:  # else it was begun while we waited, and is new enough
-                self._rendered = (time.monotonic(), render(self.runs(), self.sources, __version__))
-            return self._rendered[1]
+        return gather(snapshots, {name: source.report() for name, source in list(self.sources.items())}, __version__)
 
-    def report(self, runs: list[Run] | None = None) -> Report:
-        return Report(profiles=[profile_of_run(run) for run in (self.runs() if runs is None else runs)])
+    def report(self, snapshots: Sequence[Snapshot] | None = None) -> Report:
+        return Report(profiles=list(map(profile_of_snapshot, self.snapshots() if snapshots is None else snapshots)))
 
     def wait_for_scrape(self, seconds: float) -> None:
         since = time.monotonic()
         while self.scraped_at < since and time.monotonic() < since + seconds:
             time.sleep(0.02)
 
-    def answer(self, method: str, path: str, query: dict[str, str]) -> Answer:
+    def answer(self, method: str, path: str, query: dict[str, str], accept: str = "") -> Answer:
         runs = [run for run in self.runs() if query.get("rank") in (None, run.info.rank)]
         if path == "/baseline" and method == "POST" and runs:
             for run in runs:
@@ -69,7 +93,7 @@ class Service:
         if (method == "POST") != (path == "/baseline"):
             return _message(405, "/baseline takes POST, and the other routes GET.")
         if path == "/metrics":
-            return Answer(200, CONTENT_TYPE, self.metrics())
+            return self._metrics(accept)
         if path == "/healthz":
             return _message(200, "ok")
         if path == "/":
@@ -81,30 +105,39 @@ class Service:
             return self._graph(runs[0], query.get("phase"))
         with self._working:
             if path == "/trace.json":
-                return self._trace(runs[0], query.get("anomaly"))
-            report = self.report(runs[:1] if "page" in query else runs)
+                return self._trace(runs[0].snapshot, query.get("anomaly"))
+            report = self.report([run.snapshot for run in (runs[:1] if "page" in query else runs)])
             report.ranks = [run.info.rank for run in self.runs()]
             return Answer(200, _JSON, msgspec.json.encode(report))
 
-    def _trace(self, run: Run, anomaly: str | None) -> Answer:
-        with run.lock:
-            kept = {str(number): stretches for number, stretches in run.timeline.kept.items()}
-            stretches = list(run.timeline.recent) if anomaly is None else kept.get(anomaly)
-            if stretches is None:
-                return _message(404, "That trace is no longer kept.")
-            return Answer(200, _JSON, chrome_trace(stretches, run.graphs, run.history.points))
+    def _metrics(self, accept: str) -> Answer:
+        with self._working:
+            snapshots, scrape = self.snapshots(), self._last_scrape
+            if scrape is None or not scrape.still_holds(snapshots, accept):
+                content_type, pieces = exposition(self.gathered(snapshots), accept, self.beside_training)
+                answer = Answer(200, content_type, _joined(pieces))
+                scrape = self._last_scrape = _Scrape(snapshots, accept, time.monotonic(), answer)
+            return scrape.answer
+
+    def _trace(self, snapshot: Snapshot, anomaly: str | None) -> Answer:
+        kept = {str(number): stretches for number, stretches in snapshot.timeline.kept.items()}
+        stretches = snapshot.timeline.recent if anomaly is None else kept.get(anomaly)
+        if stretches is None:
+            return _message(404, "That trace is no longer kept.")
+        return Answer(200, _JSON, _joined(chrome_trace(stretches, snapshot.graphs, snapshot.history)))
 
     def _graph(self, run: Run, phase: str | None) -> Answer:
         """Asks for a new measurement, but waits for it only if there is none."""
-        phases = list(run.totals.phases)
-        if phase is not None and phase not in phases:
-            return _message(404, f"No step of that phase so far. There is: {', '.join(phases) or 'none'}.")
-        deadline = time.monotonic() + _GRAPH_PATIENCE_SECONDS
-        graph = run.graphs.latest(phase)
-        if graph is None or run.latest.elapsed - graph.measured_at > _GRAPH_FRESH_SECONDS:
+        snapshot, deadline = run.snapshot, time.monotonic() + _GRAPH_PATIENCE_SECONDS
+        if phase is not None and phase not in snapshot.totals.phases:
+            phases = ", ".join(snapshot.totals.phases) or "none"
+            return _message(404, f"No step of that phase so far. There is: {phases}.")
+        graph = snapshot.graphs.latest(phase)
+        if graph is None or snapshot.latest.elapsed - graph.measured_at > _GRAPH_FRESH_SECONDS:
             run.want_layers()
-        while graph is None and run.state == "running" and run.maps_layers and time.monotonic() < deadline:
+        while graph is None and snapshot.state == "running" and snapshot.maps_layers and time.monotonic() < deadline:
             time.sleep(0.1)
-            graph = run.graphs.latest(phase)
-        with self._working, run.lock:
-            return Answer(200, _JSON, msgspec.json.encode(view_of(graph, run.peak_bytes(graph))))
+            snapshot = run.snapshot
+            graph = snapshot.graphs.latest(phase)
+        with self._working:
+            return Answer(200, _JSON, msgspec.json.encode(live_view(snapshot, phase) or Graph()))

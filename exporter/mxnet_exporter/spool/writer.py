@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import msgspec
 
-from ..window import Request, Window
+from ..model.window import Request, Window
 from .directory import REQUEST_LAYERS, REQUEST_TRACE, TRACE_SUFFIX, WINDOW_SUFFIX, RunDirectory, write_atomically
 
 _BLOCK_BYTES = 4096

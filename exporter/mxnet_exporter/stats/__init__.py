@@ -1,1 +1,1 @@
-"""Folds records into totals, histograms and baselines, in bounded memory. Does no I/O."""
+"""Folds records into totals, histograms and graphs, in bounded memory. Does no I/O."""

@@ -7,10 +7,9 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Iterable, Iterator, Mapping, NamedTuple
 
-from ..pacing import paced
-from ..read.records import Call
-from ..window import OWN_PREFIX, STEP_MARK, TRAIN, Step
-from .kinds import BACKWARD, BULKED, COMPUTE, COPY, OTHER, is_update, kind_of
+from ..model.kinds import BACKWARD, BULKED, COMPUTE, COPY, OTHER, is_update, kind_of
+from ..model.records import Call
+from ..model.window import OWN_PREFIX, SPAN_MARK, STEP_MARK, TRAIN, Step
 
 MOST_CALLS = 100_000  # in one step; a longer one is not judged
 by_start = attrgetter("start")
@@ -20,12 +19,12 @@ class EngineStep(NamedTuple):
     step: Step
     calls: list[Call]
     end: int
-    microseconds: int | None  # since the step before it ended, when that was of the same phase
+    microseconds: int | None  # since the step before it ended; None after an unusual change of phase
     starved: float = 0.0  # share of the calls' time, around then, in which the engine had no core
 
     def durations(self) -> dict[tuple[str, str], list[int]]:
         grouped: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-        for call in paced(self.calls, 1024):
+        for call in self.calls:
             grouped[call.name, call.device].append(call.duration)
         return {key: values for key, values in grouped.items() if is_judged(key[0])}
 
@@ -35,9 +34,10 @@ def is_judged(name: str) -> bool:
     return kind_of(name) in (COMPUTE, COPY) and name not in (OTHER, BULKED) and not name.startswith(OWN_PREFIX)
 
 
-def step_number(name: str) -> int | None:
-    digits = name[len(STEP_MARK) :]
-    return int(digits) if name.startswith(STEP_MARK) and digits.isascii() and digits.isdigit() else None
+def mark_number(name: str) -> int | None:
+    """The `mark` of the step that this call follows, if it follows one."""
+    digits = name.rpartition(":")[2]
+    return int(digits) if name.startswith((SPAN_MARK, STEP_MARK)) and digits.isascii() and digits.isdigit() else None
 
 
 class MarkedSteps:
@@ -47,6 +47,7 @@ class MarkedSteps:
         self.loose: list[Call] = []
         self._pending: list[Call] = []
         self._previous: tuple[Step, int] | None = None
+        self._before_training = TRAIN  # the phase before the last training step; some loops validate after each
 
     def interrupt(self) -> None:
         """The next calls do not follow the last ones."""
@@ -54,12 +55,13 @@ class MarkedSteps:
         self._pending, self._previous = [], None
 
     def split(self, calls: list[Call], steps: Mapping[int, Step]) -> Iterator[EngineStep]:
+        """`steps` are by their marks."""
         ordered, current = sorted(self._pending + calls, key=by_start), []
-        for call in paced(ordered, 1024):
+        for call in ordered:
             if not call.name.startswith(OWN_PREFIX):
                 current.append(call)
                 continue
-            step = steps.get(step_number(call.name) or -1)
+            step = steps.get(mark_number(call.name) or -1)
             if step is None:
                 continue
             own, current = _hand_on_early_calls(current)
@@ -68,6 +70,9 @@ class MarkedSteps:
                 self.loose += own
             elif not (step.serialized or previous[0].serialized):
                 steady = previous[0].phase == step.phase
+                if step.phase == TRAIN:
+                    steady |= previous[0].phase == self._before_training
+                    self._before_training = previous[0].phase
                 yield EngineStep(step, own, call.start, call.start - previous[1] if steady else None)
         self._pending = current
         if len(current) > MOST_CALLS:

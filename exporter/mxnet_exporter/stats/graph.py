@@ -1,95 +1,104 @@
-"""Networks with their nodes' times."""
+"""A network with the times of its layers."""
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from typing import Iterable, NamedTuple, Sequence
+import copy
+from collections import Counter
+from typing import Iterable, Sequence, Tuple
 
-from ..pacing import paced
-from ..read.records import Call
-from ..window import TRAIN, LayerMap, Node
-from .baselines import shape_class
-from .excess import Excess
-from .kinds import BACKWARD, is_update
+from ..model.kinds import is_update
+from ..model.records import Call
+from ..model.window import BY_ORDER, Node
 from .order import Order
-from .placement import Placement, is_network_work, place_serialized
+from .placement import Placement, is_network_work
 
-_MOST_GRAPHS = 8
-
-
-class NodeTime(NamedTuple):
-    forward: float | None
-    backward: float | None
-    candidates: frozenset[int]  # empty where exact
+Pass = Tuple[int, bool]  # a node, and whether it is its gradient
 
 
 class TimedGraph:
-    """A network, and its nodes' times as means over the steps added."""
+    """Times are means over the steps added. It is never changed: adding a step gives a new one."""
 
     def __init__(self, nodes: Sequence[Node], phase: str = "", shape: str = "") -> None:
         self.nodes, self.phase, self.shape = nodes, phase, shape
         self.order = Order(nodes)
+        self.methods: Sequence[str] = (BY_ORDER,)
         self.measured_at = 0.0
-        self.shortest: dict[tuple[int, bool], float] = {}  # ever: the reference for a slowdown
-        self.restart()
+        self.shortest: dict[Pass, float] = {}  # ever: the reference for a slowdown
+        self._forget_times()
 
-    def restart(self) -> None:
+    def _forget_times(self) -> None:
         self.steps = 0
+        self.in_stretches = False  # timed a stretch at a time, so that a call here and there may have been missed
         self.work_seconds = self.exact_seconds = self.update_seconds = 0.0
-        self.latest_shortest: dict[tuple[int, bool], float] = {}
-        self._sums: dict[tuple[int, bool], list[float]] = {}
-        self._doubts: dict[int, frozenset[int]] = {}
+        self.latest_shortest: dict[Pass, float] = {}
+        self.doubts: dict[Pass, Sequence[int]] = {}  # the nodes with which it shares its time
+        self._sums: dict[Pass, tuple[float, int]] = {}
 
-    def add_step(self, calls: Sequence[Call], placements: Iterable[Placement]) -> None:
-        self.steps += 1
-        self.work_seconds += sum(call.duration for call in calls if is_network_work(call.name)) / 1e6
-        self.update_seconds += sum(call.duration for call in calls if is_update(call.name)) / 1e6
-        step: defaultdict[tuple[int, bool], float] = defaultdict(float)
-        groups: dict[tuple[str, str], list[Placement]] = {}
-        for placement in paced(placements):
+    def restarted(self) -> TimedGraph:
+        graph = copy.copy(self)
+        graph._forget_times()
+        return graph
+
+    def measured(self, nodes: Sequence[Node], methods: Sequence[str], now: float) -> TimedGraph:
+        """`nodes` are the same ones, with the shapes and the memory that they have now."""
+        graph = copy.copy(self)
+        graph.nodes, graph.methods, graph.measured_at = nodes, methods, now
+        return graph
+
+    def plus(
+        self, calls: Sequence[Call], placements: Iterable[Placement], updates: Iterable[Call] = (), steps: int = 1
+    ) -> TimedGraph:
+        """`updates` are calls that belong to the optimizer, whatever their names."""
+        graph = copy.copy(self)
+        graph.steps += steps
+        graph.in_stretches |= not steps
+        graph.work_seconds += sum(call.duration for call in calls if is_network_work(call.name)) / 1e6
+        graph.update_seconds += sum(call.duration for call in calls if is_update(call.name)) / 1e6
+        graph.update_seconds += sum(call.duration for call in updates) / 1e6
+        graph.shortest, graph.latest_shortest = dict(self.shortest), dict(self.latest_shortest)
+        graph.doubts, graph._sums = dict(self.doubts), dict(self._sums)
+        graph._add(placements)
+        return graph
+
+    def _add(self, placements: Iterable[Placement]) -> None:
+        step: dict[Pass, float] = {}
+        groups: dict[int, Placement] = {}  # by the id of their candidates, which a group's calls share
+        shared: Counter[int] = Counter()
+        for placement in placements:
             if len(placement.candidates) == 1:
-                step[placement.candidates[0], placement.backward] += placement.call.duration / 1e6
-                self.exact_seconds += placement.call.duration / 1e6
+                key = (placement.candidates[0], placement.backward)
+                step[key] = step.get(key, 0.0) + placement.call.duration / 1e6
             else:
-                groups.setdefault((placement.call.name, placement.call.device), []).append(placement)
+                groups[id(placement.candidates)] = placement
+                shared[id(placement.candidates)] += placement.call.duration
         for key, seconds in step.items():
+            self.exact_seconds += seconds
             self.latest_shortest[key] = min(seconds, self.latest_shortest.get(key, seconds))
             self.shortest[key] = min(seconds, self.shortest.get(key, seconds))
-        for alike in groups.values():
-            self._share_out(alike, step)
-        for key, seconds in step.items():
-            total = self._sums.setdefault(key, [0.0, 0])
-            total[0] += seconds
-            total[1] += 1
-
-    def _share_out(self, placements: list[Placement], step: dict[tuple[int, bool], float]) -> None:
-        """Nodes that could have swapped calls form a group, and each gets the group's mean."""
-        groups: list[tuple[set[int], int]] = []
-        for placement in paced(placements, 4):
-            members, duration = set(placement.candidates), placement.call.duration
-            if groups and groups[-1][0] & members:
-                earlier, so_far = groups.pop()
-                members, duration = members | earlier, duration + so_far
-            groups.append((members, duration))
-        for members, duration in groups:
-            group = frozenset(members)
+        for identity, (_, members, backward) in groups.items():  # each node gets its group's mean
+            seconds, certain = shared[identity] / 1e6, self.only_layer(members) is not None
+            self.exact_seconds += seconds * certain
             for index in members:
-                step[index, placements[0].backward] += duration / 1e6 / len(members)
-                known = self._doubts.get(index)
-                self._doubts[index] = group if known is None else known if group <= known else known | group
+                step[index, backward] = step.get((index, backward), 0.0) + seconds / len(members)
+                if not certain:
+                    self.doubts[index, backward] = max(self.doubts.get((index, backward), ()), members, key=len)
+        for key, seconds in step.items():
+            total, count = self._sums.get(key, (0.0, 0))
+            self._sums[key] = (total + seconds, count + 1)
 
-    def time_of(self, index: int) -> NodeTime:
-        forward, backward = (self._sums.get((index, way)) for way in (False, True))
-        return NodeTime(
-            forward[0] / forward[1] if forward else None,
-            backward[0] / backward[1] if backward else None,
-            self._doubts.get(index, frozenset()),
-        )
+    def layer_of(self, index: int) -> Node:
+        return self.nodes[self.order.layers[index]]
+
+    def only_layer(self, candidates: Sequence[int]) -> Node | None:
+        """The layer of which all these nodes are calls, if there is one."""
+        return self.layer_of(candidates[0]) if len({self.order.layers[index] for index in candidates}) == 1 else None
+
+    def mean(self, index: int, backward: bool) -> float | None:
+        total, count = self._sums.get((index, backward), (0.0, 0))
+        return total / count if count else None
 
     def seconds_of(self, index: int) -> float:
-        time = self.time_of(index)
-        return (time.forward or 0.0) + (time.backward or 0.0)
+        return (self.mean(index, False) or 0.0) + (self.mean(index, True) or 0.0)
 
     @property
     def attributed_share(self) -> float | None:
@@ -98,8 +107,8 @@ class TimedGraph:
     def critical_path(self) -> set[int]:
         """The chain of dependent nodes that takes longest."""
         lengths: list[float] = []
-        for index in paced(range(len(self.nodes))):
-            lengths.append(self.seconds_of(index) + max((lengths[p] for p in self.order.parents[index]), default=0))
+        for index, parents in enumerate(self.order.parents):
+            lengths.append(self.seconds_of(index) + max((lengths[parent] for parent in parents), default=0))
         path: set[int] = set()
         choices = list(reversed(range(len(lengths)))) if any(lengths) else []
         while choices:
@@ -107,80 +116,3 @@ class TimedGraph:
             path.add(longest)
             choices = self.order.parents[longest]
         return path
-
-    def culprit(self, excess: Excess, trigger: float) -> Node | None:
-        """The node behind a slowdown, if only one can be."""
-        candidates = self.order.callers_on(excess.operator, excess.device)
-        by_position = self.order.candidates_of(excess.operator, excess.device, excess.positions)
-        if len(candidates) == 1 and excess.positions <= 1:
-            return self.nodes[candidates[0]]
-        if excess.position is not None and by_position and len(by_position[excess.position]) == 1:
-            return self.nodes[by_position[excess.position][0]]
-        keys = [(index, excess.operator.startswith(BACKWARD)) for index in candidates]
-        slowed = [
-            key[0]
-            for key in keys
-            if key in self.latest_shortest
-            and self.latest_shortest[key] >= trigger * self.shortest[key]
-            and self.latest_shortest[key] - self.shortest[key] >= 0.25 * (excess.ratio - 1) * excess.baseline
-        ]
-        return self.nodes[slowed[0]] if len(slowed) == 1 else None
-
-
-class Graphs:
-    """The last few networks of a live run, by phase and input shape."""
-
-    def __init__(self) -> None:
-        self.all: list[TimedGraph] = []  # the most recently measured last
-        self._calls: list[Call] = []
-
-    def add(
-        self, calls: list[Call], layer_maps: Iterable[LayerMap], mapping: bool, now: float
-    ) -> list[tuple[TimedGraph, list[Placement]]]:
-        """A serialized step may span windows, so its calls are held until its map comes."""
-        layer_maps = list(layer_maps)
-        if not layer_maps and not mapping:
-            self._calls = []
-            return []
-        held = sorted(self._calls + calls, key=lambda call: call.start)
-        self._calls = held[-100_000:] if mapping else []
-        starts = [call.start for call in held]
-        results = []
-        for layer_map in layer_maps:
-            own = held[bisect_left(starts, layer_map.start) : bisect_right(starts, layer_map.end)]
-            if own:
-                graph = self._graph_for(layer_map, now)
-                placements = place_serialized(layer_map, own, graph.order)
-                graph.add_step(own, placements)
-                results.append((graph, placements))
-        return results
-
-    def _graph_for(self, layer_map: LayerMap, now: float) -> TimedGraph:
-        structure = [(node.layer, node.operator) for node in layer_map.nodes]
-        for graph in self.all:
-            same_input = (graph.phase, graph.shape) == (layer_map.phase, layer_map.shape)
-            if same_input and structure == [(node.layer, node.operator) for node in graph.nodes]:
-                self.all.remove(graph)
-                graph.nodes = layer_map.nodes
-                if graph.steps >= 3:
-                    graph.restart()
-                break
-        else:
-            graph = TimedGraph(layer_map.nodes, layer_map.phase, layer_map.shape)
-        graph.measured_at = now
-        self.all = [*self.all[1 - _MOST_GRAPHS :], graph]
-        return graph
-
-    def find(self, phase: str, shape: str) -> TimedGraph | None:
-        """The latest graph for such an input, unless two different networks take it."""
-        wanted = (phase, shape_class(shape))
-        found = [graph for graph in self.all if (graph.phase, shape_class(graph.shape)) == wanted]
-        exact = [graph for graph in found if graph.shape == shape] or found
-        layers = [{node.layer for node in graph.nodes} for graph in exact]
-        one_network = exact and all(len(names & layers[-1]) >= 0.8 * len(names) for names in layers)
-        return exact[-1] if one_network else None
-
-    def latest(self, phase: str | None = None) -> TimedGraph | None:
-        """With no phase given: that of training, or else any."""
-        found = [graph for graph in self.all if graph.phase == (phase or TRAIN)] or ([] if phase else self.all)
-        return found[-1] if found else None

@@ -16,7 +16,7 @@ OPERATOR_BUCKETS = tuple(first * 10**power for power in range(1, 8) for first in
 STEP_BUCKETS = tuple(first * 10**power for power in range(2, 8) for first in (10, 20, 30, 56))
 
 
-class Histogram(Struct):
+class Histogram(Struct, frozen=True):
     """In microseconds. `bins` is keyed by each bin's upper edge, and sparse."""
 
     count: int = 0
@@ -24,24 +24,22 @@ class Histogram(Struct):
     shortest: int = 0
     longest: int = 0
     bins: Dict[int, int] = {}
+    first: int = 0
 
-    def add(self, durations: Sequence[int]) -> None:
-        self.shortest = min(self.shortest, *durations) if self.count else min(durations)
-        self.longest = max(self.longest, max(durations))
-        self.count += len(durations)
-        self.total += sum(durations)
-        bins, beyond = self.bins, len(_EDGES)
-        for index, count in Counter(map(bisect_left, repeat(_EDGES), durations)).items():
-            edge = _EDGES[index] if index < beyond else 1 << 62
+    @classmethod
+    def of(cls, durations: Sequence[int]) -> Histogram:
+        counts = Counter(map(bisect_left, repeat(_EDGES), durations))
+        bins = {_EDGES[index] if index < len(_EDGES) else 1 << 62: count for index, count in counts.items()}
+        return cls(len(durations), sum(durations), min(durations), max(durations), bins, durations[0])
+
+    def plus(self, later: Histogram) -> Histogram:
+        if not self.count:
+            return later
+        bins = dict(self.bins)
+        for edge, count in later.bins.items():
             bins[edge] = bins.get(edge, 0) + count
-
-    def merge(self, other: Histogram) -> None:
-        self.shortest = min(self.shortest, other.shortest) if self.count else other.shortest
-        self.longest = max(self.longest, other.longest)
-        self.count += other.count
-        self.total += other.total
-        for edge, count in other.bins.items():
-            self.bins[edge] = self.bins.get(edge, 0) + count
+        extremes = min(self.shortest, later.shortest), max(self.longest, later.longest)
+        return Histogram(self.count + later.count, self.total + later.total, *extremes, bins, self.first)
 
     def cumulative(self, bounds: Sequence[int]) -> list[int]:
         """Exact counts at or under each bound, and in all. Every bound must be a bin's edge."""
@@ -59,3 +57,6 @@ class Histogram(Struct):
                 lower = _EDGES[max(bisect_left(_EDGES, edge) - 1, 0)] + 1
                 return min(max((min(lower, edge) + edge) / 2, self.shortest), self.longest) / 1e6
         return self.longest / 1e6
+
+
+NO_DURATIONS = Histogram()

@@ -3,30 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import Dict, Optional
 
-from msgspec import Struct
-
-from ..window import Window
-from .kinds import COMPUTE, COPY, kind_of
+from ..model.kinds import COMPUTE, COPY, kind_of
+from ..model.report import Point
+from ..model.window import DATA, Window
 from .totals import Totals
 
 _POINTS = 300
 _SECONDS_APART = 1.9
-
-
-class Point(Struct):
-    """Rates since the point before."""
-
-    time: float
-    steps_per_second: Optional[float]
-    samples_per_second: Optional[float]
-    compute_ratio: Optional[float]
-    copy_ratio: Optional[float]
-    data_wait_ratio: Optional[float]
-    cpu_ratio: Optional[float]
-    memory_bytes: Dict[str, int]
-    gpu_utilization: Dict[str, float]
 
 
 class History:
@@ -77,7 +61,7 @@ def _counters(window: Window, totals: Totals) -> dict[str, float]:
         for name, value in (
             ("steps", phase.durations.count),
             ("samples", phase.samples),
-            ("data_wait", phase.data_wait),
+            ("data_wait", phase.parts.get(DATA)),
         ):
             if value is not None:
                 counters[name] = counters.get(name, 0) + value

@@ -4,21 +4,16 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from typing import Iterable, NamedTuple, Sequence
+from typing import Container, Iterable, Iterator, Mapping, Sequence
 
-from ..pacing import paced
-from ..read.records import Call
-from ..window import GRADIENT_MARK, OWN_PREFIX, LayerMap, Node
-from .kinds import BACKWARD, COMPUTE, gradient_operator, is_update, kind_of, unwrapped
+from ..model.kinds import BACKWARD, COMPUTE, gradient_operator, is_update, kind_of, unwrapped
+from ..model.records import Call
+from ..model.window import GRADIENT_MARK, OWN_PREFIX, LayerMap, Node, Segment
+from .narrowing import Placement as Placement
+from .narrowing import narrowed
 from .order import Order
 
 _NEAR_TIE = 50  # µs; on two worker threads, marks this close may swap
-
-
-class Placement(NamedTuple):
-    call: Call
-    candidates: Sequence[int]  # one node where it is certain
-    backward: bool
 
 
 def is_network_work(name: str) -> bool:
@@ -28,7 +23,7 @@ def is_network_work(name: str) -> bool:
 
 def place_by_order(calls: Iterable[Call], order: Order) -> list[Placement]:
     placements = []
-    for (name, device), alike in paced(_by_operator(calls).items(), 4):
+    for (name, device), alike in _by_operator(calls).items():
         candidates = order.candidates_of(name, device, len(alike))
         if candidates:
             placements += [Placement(call, nodes, name.startswith(BACKWARD)) for call, nodes in zip(alike, candidates)]
@@ -37,46 +32,68 @@ def place_by_order(calls: Iterable[Call], order: Order) -> list[Placement]:
 
 def place_serialized(layer_map: LayerMap, calls: Sequence[Call], order: Order) -> list[Placement]:
     """By the visits, then by the gradient marks, then by order. `calls` are sorted by start."""
-    work = [call for call in calls if is_network_work(call.name)]
-    starts = [call.start for call in work]
+    starts = [call.start for call in calls]
     placed: dict[int, Placement] = {}
-    for visit in paced(layer_map.visits):
+
+    def between(start: int, end: int) -> Sequence[Call]:
+        return calls[bisect_left(starts, start) : bisect_right(starts, end)]
+
+    for visit in layer_map.visits:
         inside = [
             call
-            for call in work[bisect_left(starts, visit.start) : bisect_right(starts, visit.end)]
-            if visit.operator in (None, unwrapped(call.name))
+            for call in between(visit.start, visit.end)
+            if is_network_work(call.name) and visit.operator in (None, unwrapped(call.name))
         ]
         if len(inside) == 1:
             placed[id(inside[0])] = Placement(inside[0], [visit.node], visit.backward)
-    if layer_map.gradients_marked:
-        placed.update((id(found.call), found) for found in _place_gradients(layer_map.nodes, calls, order))
-    done = {(found.candidates[0], found.backward) for found in placed.values()}
-    for (name, device), alike in paced(_by_operator(call for call in work if id(call) not in placed).items(), 4):
-        backward = name.startswith(BACKWARD)
-        nodes = [index for index in order.callers_on(name, device) if (index, backward) not in done]
-        if len(nodes) == len(alike):
-            for call, candidates in zip(alike, order.candidates(nodes, name)):
-                placed[id(call)] = Placement(call, candidates, backward)
+    everything = range(len(layer_map.nodes))
+    whole = Segment(layer_map.start, layer_map.end, [(0, len(everything))])
+    whole.marked = dict(zip(everything, everything)) if layer_map.gradients_marked else {}
+    for segment in layer_map.segments or [whole]:
+        own = between(segment.start, segment.end)
+        nodes = {index for first, stop in segment.nodes for index in range(first, stop)}
+        work = [call for call in own if is_network_work(call.name)]
+        if segment.marked:
+            placed.update((id(one.call), one) for one in _place_gradients(layer_map.nodes, segment.marked, own, order))
+        for backward in (False, True) if segment is whole else (segment.backward,):
+            known = [placed[id(call)] for call in work if id(call) in placed and placed[id(call)].backward == backward]
+            rest = [call for call in work if id(call) not in placed and call.name.startswith(BACKWARD) == backward]
+            certain = [one for one in known if len(one.candidates) == 1]
+            others = _place_rest(rest, nodes - {index for one in known for index in one.candidates}, order)
+            placed.update((id(one.call), one) for one in narrowed([*certain, *others], nodes, order, backward))
     return list(placed.values())
 
 
-def _place_gradients(nodes: Sequence[Node], calls: Sequence[Call], order: Order) -> Iterable[Placement]:
+def _place_rest(calls: Iterable[Call], among: Container[int], order: Order) -> Iterator[Placement]:
+    for (name, device), alike in _by_operator(calls).items():
+        backward = name.startswith(BACKWARD)
+        nodes = [index for index in order.callers_on(name, device) if index in among]
+        if len(nodes) == len(alike):
+            for call, candidates in zip(alike, order.candidates(nodes, name)):
+                yield Placement(call, candidates, backward)
+
+
+def _place_gradients(
+    nodes: Sequence[Node], marked_nodes: Mapping[int, int], calls: Sequence[Call], order: Order
+) -> Iterator[Placement]:
     """Each mark waited for one node's gradient call, so the marks ran in the order those calls ended."""
     marks: defaultdict[tuple[str, str | None], list[tuple[Call, int]]] = defaultdict(list)
     for call in calls:
         digits = call.name[len(GRADIENT_MARK) :]
-        if call.name.startswith(GRADIENT_MARK) and digits.isdigit() and int(digits) < len(nodes):
-            node = nodes[int(digits)]
-            marks[gradient_operator(node.operator), node.device].append((call, int(digits)))
+        if call.name.startswith(GRADIENT_MARK) and digits.isdigit() and int(digits) in marked_nodes:
+            index = marked_nodes[int(digits)]
+            marks[gradient_operator(nodes[index].operator), nodes[index].device].append((call, index))
     by_operator = _by_operator(calls)
-    for (name, device), every_mark in paced(marks.items(), 1):
+    for (name, device), every_mark in marks.items():
         have_gradients = set(order.callers.get(name, ()))
         marked = [(mark, node) for mark, node in every_mark if node in have_gradients]
         alike = sorted(by_operator.get((name, device or ""), ()), key=_end)
-        if len(alike) != len(marked) or any(mark.start < _end(call) for call, (mark, _) in zip(alike, marked)):
+        if not alike or len(alike) != len(marked):
             continue
-        possible = order.candidates([node for _, node in marked], name)
-        if any(node not in allowed for (_, node), allowed in zip(marked, possible)):  # a mark was held up
+        if any(mark.start < _end(call) for call, (mark, _) in zip(alike, marked)):
+            continue
+        places = order.places([node for _, node in marked], name)
+        if any(position not in places[node] for position, (_, node) in enumerate(marked)):  # a mark was held up
             continue
         for position, call in enumerate(alike):
             near = range(max(position - 1, 0), min(position + 2, len(alike)))
@@ -95,6 +112,6 @@ def _end(call: Call) -> int:
 
 def _by_operator(calls: Iterable[Call]) -> dict[tuple[str, str], list[Call]]:
     grouped: defaultdict[tuple[str, str], list[Call]] = defaultdict(list)
-    for call in paced(calls, 512):
+    for call in calls:
         grouped[unwrapped(call.name), call.device].append(call)
     return grouped

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections import deque
-from typing import Any, NamedTuple, Sequence
+from typing import Mapping, NamedTuple
 
-from ..pacing import breathe, paced
-from ..read.records import Call, CounterValue, Range
-from ..window import Node
+from ..model.records import Call, CounterValue, Range
+from ..model.window import Node
 from .engine_steps import EngineStep
 
 _RECENT_SECONDS = 10
@@ -30,12 +28,12 @@ class Stretch(NamedTuple):
         return len(self.calls) + sum(map(len, self.memory.values())) + len(self.ranges) + len(self.counters)
 
     def between(self, start: int, end: int) -> Stretch:
-        calls = [call for call in paced(self.calls, 2048) if start <= call.start <= end]
+        calls = [call for call in self.calls if start <= call.start <= end]
         return Stretch(
             calls,
             [step for step in self.steps if step.calls and start <= step.calls[0].start and step.end <= end],
             {
-                device: [s for s in paced(samples, 2048) if start <= s[0] <= end][-2 * len(calls) - 100 :]
+                device: [sample for sample in samples if start <= sample[0] <= end][-2 * len(calls) - 100 :]
                 for device, samples in self.memory.items()
             },
             [item for item in self.ranges if start <= item.start <= end][-1000:],
@@ -43,52 +41,34 @@ class Stretch(NamedTuple):
             {id(call): self.layers[id(call)] for call in calls if id(call) in self.layers} if self.layers else {},
         )
 
-    def discard(self) -> None:
-        """In slices: freeing a whole window at once holds the GIL for several milliseconds."""
-        _empty(self.calls, 1000)
-        _empty(self.steps, 1)
-        for samples in self.memory.values():
-            _empty(samples, 1000)
 
+class Timeline(NamedTuple):
+    recent: tuple[Stretch, ...] = ()
+    kept: Mapping[int, tuple[Stretch, ...]] = {}  # by the anomaly's number
 
-def _empty(items: list[Any], at_once: int) -> None:
-    while items:
-        del items[-at_once:]
-        breathe()
-
-
-class Timeline:
-    def __init__(self) -> None:
-        self.recent: deque[Stretch] = deque()
-        self.kept: dict[int, list[Stretch]] = {}
-
-    def add(self, stretch: Stretch) -> None:
+    def plus(self, stretch: Stretch) -> Timeline:
         if not stretch.calls:
-            return
-        self.recent.append(stretch)
+            return self
         oldest = stretch.calls[-1].start - _RECENT_SECONDS * 10**6
-        while len(self.recent) > 1 and self.recent[0].calls[-1].start < oldest:
-            self.recent.popleft().discard()
+        return self._replace(recent=(*(old for old in self.recent if old.calls[-1].start >= oldest), stretch))
 
-    def trim(self) -> None:
-        """Apart from `add`, so that an anomaly can be kept from a window too large to stay whole."""
-        while len(self.recent) > 1 and sum(stretch.events for stretch in self.recent) > _MOST_EVENTS:
-            self.recent.popleft().discard()
-        if self.recent and self.recent[0].events > _MOST_EVENTS:
-            whole = self.recent[0]
-            calls = whole.calls[-_MOST_EVENTS // 3 :]
-            self.recent[0] = whole.between(calls[0].start, calls[-1].start + calls[-1].duration)
-            whole.discard()
+    def trimmed(self) -> Timeline:
+        """Apart from `plus`, so that an anomaly can be kept from a window too large to stay whole."""
+        recent, events = self.recent, sum(stretch.events for stretch in self.recent)
+        while len(recent) > 1 and events > _MOST_EVENTS:
+            recent, events = recent[1:], events - recent[0].events
+        if events > _MOST_EVENTS:
+            calls = recent[0].calls[-_MOST_EVENTS // 3 :]
+            recent = (recent[0].between(calls[0].start, calls[-1].start + calls[-1].duration),)
+        return self._replace(recent=recent)
 
-    def keep(self, number: int, time: int) -> bool:
+    def keeping(self, number: int, time: int) -> Timeline:
         """Keeps the calls around `time`, if they are still here."""
-        calls: Sequence[Call] = [call for stretch in self.recent for call in paced(stretch.calls, 2048)]
-        before = sum(call.start <= time for call in paced(calls, 2048))
+        calls = [call for stretch in self.recent for call in stretch.calls]
+        before = sum(call.start <= time for call in calls)
         if not before:
-            return False
+            return self
         around = calls[max(before - 3 * _MOST_KEPT_CALLS // 4, 0) : before + _MOST_KEPT_CALLS // 4]
         start, end = around[0].start, around[-1].start + around[-1].duration
-        self.kept[number] = [stretch.between(start, end) for stretch in self.recent]
-        while len(self.kept) > _MOST_KEPT:
-            del self.kept[min(self.kept)]
-        return True
+        newest = (number, tuple(stretch.between(start, end) for stretch in self.recent))
+        return self._replace(kept=dict([*self.kept.items(), newest][-_MOST_KEPT:]))

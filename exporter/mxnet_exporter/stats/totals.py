@@ -1,36 +1,53 @@
-"""A live run's counters. A sidecar stores these in its checkpoint, so new fields need defaults."""
+"""The one aggregator, for a live job and for saved files. A sidecar stores it, so new fields need defaults."""
 
 from __future__ import annotations
 
-from typing import Dict, Iterable, Optional
+import copy
+from collections import defaultdict
+from typing import Dict, Iterable, Optional, Sequence
 
-from msgspec import Struct, field
+from msgspec import Struct, structs
 
-from ..pacing import paced
-from ..read.records import API_SECTION, OPERATOR_SECTIONS, Call, Row
-from ..window import OWN_PREFIX, Step, Window
-from .histogram import Histogram
-from .kinds import OTHER, live_name
-from .operators import Latencies, Tally, add_calls, tally_of
-from .usage import LiveMemory
-
-_MOST_HISTOGRAMS = 4000
+from ..model.kinds import COMPUTE, COPY, OTHER, kind_of, live_name
+from ..model.peak import TrailingPeak
+from ..model.records import API_SECTION, OPERATOR_SECTIONS, Call, MemoryRow, Row
+from ..model.window import DATA, OWN_PREFIX, Step, Window
+from .histogram import NO_DURATIONS, Histogram
+from .tallies import Tally, add_to
+from .usage import BusyTime, LiveMemory, MemoryCurve
 
 
 class PhaseTotals(Struct):
-    durations: Histogram = field(default_factory=Histogram)
+    durations: Histogram
     samples: Optional[int] = None
-    data_wait: Optional[float] = None
+    parts: Dict[str, float] = {}
+    data_wait: Optional[float] = None  # in a checkpoint of release 0.1 only
+
+    def __post_init__(self) -> None:
+        if self.data_wait is not None:
+            self.parts[DATA], self.data_wait = self.data_wait, None
+
+    def plus(self, steps: Sequence[Step]) -> PhaseTotals:
+        known = [step.samples for step in steps if step.samples is not None]
+        parts = dict(self.parts)
+        for step in steps:
+            for part, seconds in step.parts.items():
+                parts[part] = parts.get(part, 0.0) + seconds
+        durations = self.durations.plus(Histogram.of([round(step.seconds * 1e6) for step in steps]))
+        return PhaseTotals(durations, (self.samples or 0) + sum(known) if known else self.samples, parts)
 
 
 class Totals(Struct):
     operators: Dict[str, Tally] = {}
-    latencies: Latencies = {}
+    latencies: Dict[str, Dict[str, Histogram]] = {}  # of the traced calls: by operator, then device
     c_api: Dict[str, Tally] = {}
     ranges: Dict[str, Dict[str, Tally]] = {}  # by domain, then name
     phases: Dict[str, PhaseTotals] = {}
     memory: Dict[str, LiveMemory] = {}
+    curves: Dict[str, MemoryCurve] = {}
+    busy: Dict[str, BusyTime] = {}
     recorded_seconds: float = 0.0
+    traced_seconds: float = 0.0
     traced_calls: int = 0
     folded_calls: int = 0
     lost_windows: int = 0
@@ -38,12 +55,30 @@ class Totals(Struct):
     untimed_calls: int = 0
     accepted_baselines: int = 0
 
+    @property
+    def calls(self) -> int:
+        return sum(tally.calls for tally in self.operators.values())
+
+    def copy(self) -> Totals:
+        """One that later additions do not change. Tallies, histograms and phases are only ever replaced."""
+        return structs.replace(
+            self,
+            operators=dict(self.operators),
+            latencies={name: dict(by_device) for name, by_device in self.latencies.items()},
+            c_api=dict(self.c_api),
+            ranges={domain: dict(tallies) for domain, tallies in self.ranges.items()},
+            phases=dict(self.phases),
+            memory={device: structs.replace(one, trailing=TrailingPeak()) for device, one in self.memory.items()},
+            curves={device: copy.copy(curve) for device, curve in self.curves.items()},
+            busy={device: copy.copy(busy) for device, busy in self.busy.items()},
+        )
+
     def add_rows(self, rows: Iterable[Row], window: Window) -> tuple[list[Row], list[str]]:
         """Returns the operators' rows under their label values, and the names of our own marks."""
         operators, marks = [], []
         limit = window.run.max_names
         counters = {(counter.domain, counter.name) for counter in window.user_counters}
-        for row in paced(rows):
+        for row in rows:
             if row.name.startswith(OWN_PREFIX):
                 marks.append(row.name)
                 continue
@@ -58,47 +93,76 @@ class Totals(Struct):
                 if not row.name.startswith("MXNet C API"):  # counters, which the table prints as times
                     self._add(self.c_api, row, len(self.c_api) < limit)
             elif window.run.user_ranges and (row.section, row.name) not in counters:
-                domain = row.section.split(",frame")[0]
-                room = sum(map(len, self.ranges.values())) < limit
-                self._add(self.ranges.setdefault(domain if room or domain in self.ranges else OTHER, {}), row, room)
+                self.add_range(row, limit)
         return operators, marks
+
+    def add_range(self, row: Row, limit: int) -> None:
+        domain = row.section.split(",frame")[0]
+        room = row.name in self.ranges.get(domain, ()) or sum(map(len, self.ranges.values())) < limit
+        self._add(self.ranges.setdefault(domain if room or domain in self.ranges else OTHER, {}), row, room)
 
     def _add(self, tallies: dict[str, Tally], row: Row, room: bool) -> None:
         if not room and row.name not in tallies:
             row.name = OTHER
             self.folded_calls += row.count
-        tally_of(tallies, row.name).add(row.count, row.total, row.longest)
+        add_to(tallies, row.name, row.count, row.total, row.longest)
 
-    def add_calls(self, calls: list[Call]) -> None:
-        """Renames the calls to their label values. Add the window's rows first."""
+    def name_as_in_rows(self, calls: Iterable[Call]) -> None:
+        """Renames traced calls to the label values that their rows got."""
         known = self.operators
-        room = sum(map(len, self.latencies.values())) < _MOST_HISTOGRAMS
-        counted = []
-        for call in paced(calls, 512):
-            if call.name not in known:
-                if call.name.startswith(OWN_PREFIX):
-                    continue
+        for call in calls:
+            if call.name not in known and not call.name.startswith(OWN_PREFIX):
                 name = live_name(call.name)
                 call.name = name if name in known else OTHER
-            if room or call.device in self.latencies.get(call.name, ()):
-                counted.append(call)
-        add_calls(self.latencies, counted)
-        self.traced_calls += len(counted)
+
+    def add_calls(self, calls: list[Call], most_histograms: int) -> list[Call]:
+        """Takes traced calls in order of their start. Returns those that compute or copy."""
+        by_operator: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        for call in calls:
+            by_operator[call.name, call.device].append(call.duration)
+        room = most_histograms - sum(map(len, self.latencies.values()))
+        working = set()
+        for (name, device), durations in by_operator.items():
+            if name.startswith(OWN_PREFIX):
+                continue
+            if kind_of(name) in (COMPUTE, COPY):
+                working.add(name)
+            if device not in self.latencies.get(name, ()):
+                name, room = name if room > 0 else OTHER, room - 1
+            by_device = self.latencies.setdefault(name, {})
+            by_device[device] = by_device.get(device, NO_DURATIONS).plus(Histogram.of(durations))
+            self.traced_calls += len(durations)
+        work = [call for call in calls if call.name in working]
+        devices = {device for name, device in by_operator if not name.startswith(OWN_PREFIX)}
+        for device in sorted(devices):
+            own = work if len(devices) == 1 else [call for call in work if call.device == device]
+            self.busy.setdefault(device, BusyTime()).add(own)
+        return work
+
+    def count_traced_calls(self) -> None:
+        """For a source that has a trace and no table."""
+        for name, by_device in self.latencies.items():
+            for histogram in by_device.values():
+                add_to(self.operators, name, histogram.count, histogram.total / 1e6, histogram.longest / 1e6)
+
+    def add_memory_samples(self, device: str, samples: Sequence[tuple[int, int]]) -> None:
+        self.curves.setdefault(device, MemoryCurve()).add(samples)
+
+    def add_memory(self, now: float, rows: Iterable[MemoryRow], traced: dict[str, list[tuple[int, int]]]) -> None:
+        """A window's lowest and highest values, and the samples of its trace."""
+        changed = {row.device: row for row in rows}
+        for device in sorted({*self.memory, *changed}):
+            samples = traced.get(device)
+            state = self.memory.setdefault(device, LiveMemory())
+            state.advance(now, changed.get(device), samples[-1][1] if samples else None)
+            if samples:
+                self.add_memory_samples(device, samples)
+            elif device in changed and device in self.curves:
+                self.curves[device].last = None
 
     def add_steps(self, steps: Iterable[Step]) -> None:
         by_phase: dict[str, list[Step]] = {}
         for step in steps:
             by_phase.setdefault(step.phase, []).append(step)
         for name, alike in by_phase.items():
-            phase = self.phases.setdefault(name, PhaseTotals())
-            phase.durations.add([round(step.seconds * 1e6) for step in alike])
-            samples = [step.samples for step in alike if step.samples is not None]
-            waits = [step.data_wait for step in alike if step.data_wait is not None]
-            if samples:
-                phase.samples = (phase.samples or 0) + sum(samples)
-            if waits:
-                phase.data_wait = (phase.data_wait or 0.0) + sum(waits)
-
-    @property
-    def calls(self) -> int:
-        return sum(tally.calls for tally in self.operators.values())
+            self.phases[name] = self.phases.get(name, PhaseTotals(NO_DURATIONS)).plus(alike)

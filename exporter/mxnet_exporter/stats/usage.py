@@ -3,28 +3,12 @@
 from __future__ import annotations
 
 from operator import itemgetter, mul, sub
-from typing import Iterable, List, Optional, Sequence, Tuple
+from typing import Iterable, Optional, Sequence, Tuple
 
 from msgspec import Struct, field
 
-from ..read.records import Call, MemoryRow
-
-PEAK_SECONDS = 120.0
-
-
-class TrailingPeak(Struct):
-    """The largest value of the last PEAK_SECONDS."""
-
-    candidates: List[Tuple[float, float]] = []
-
-    def add(self, time: float, value: float) -> float:
-        kept = self.candidates
-        while kept and kept[-1][1] <= value:
-            kept.pop()
-        kept.append((time, value))
-        while kept[0][0] < time - PEAK_SECONDS:
-            del kept[0]
-        return kept[0][1]
+from ..model.peak import TrailingPeak
+from ..model.records import Call, MemoryRow
 
 
 class MemoryCurve(Struct):

@@ -1,179 +1,236 @@
-"""Decides which steps run serialized, and turns each into a layer map."""
+"""Begins and ends serialized steps on the training threads, and hands them to the probe's."""
 
 from __future__ import annotations
 
-import time
+import threading
 from collections import deque
-from typing import Any, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Sequence, TypeVar
 
-from ...health import Source
-from ...stats.baselines import shape_class
-from ...window import LayerMap
-from ..arrays import bytes_of
-from ..marks import Marks
+from ...health import Health
+from ...model.shapes import length_class
+from ...settings import Settings
+from ..faults import ours
+from ..loop.builder import Habits
+from ..loop.spans import Explicit, Forward, Span, Update
+from ..mxnet.arrays import Arrays
+from ..mxnet.marks import Fence, Handle, Marks
 from ..patches import Function, Patches
-from .gluon import GluonFollower
-from .module import follow_module
-from .recording import Recording, now
+from .cached_ops import Leeway
+from .follower import Follower
+from .graphs import Prepared
+from .pacer import Pacer
+from .recording import Recording
+from .rounds import Rounds
 
-_STEPS_IN_A_ROUND = 3
+if TYPE_CHECKING:
+    from ..loop.recorder import Recorder
+
+T = TypeVar("T")
 _WARM_UP_STEPS = 15
-_SECONDS_BETWEEN_ROUNDS = 300.0  # of the same input
-_SECONDS_BETWEEN_INPUTS = 20.0
-_SECONDS_BETWEEN_REQUESTS = 2.0
-_SECONDS_UNTIL_A_REQUEST_LAPSES = 120.0
-_MOST_INPUTS = 8
-_REST_PER_SECOND_SPENT = 300  # automatic rounds take at most a third of a percent
+_MOST_FINISHED = 8
+_BEHIND = (
+    "The layers have not been measured: the loop runs far ahead of the engine, and measuring them would hold it up. "
+    "They will be, once it waits for a result."
+)
+
+
+def can_follow(mx: Any) -> bool:
+    """Version 2 has no layer names, and a Cython build no functions to wrap."""
+    return bool(mx.__version__.startswith("1") and "_ctypes" in mx.nd.CachedOp.__module__)
 
 
 class Mapper:
-    """`prepare` and `take` run on the probe's thread, the rest on the training thread."""
-
-    @staticmethod
-    def can_follow(mx: Any) -> bool:
-        """Version 2 has no layer names, and a Cython build no functions to wrap."""
-        return bool(mx.__version__.startswith("1") and "_ctypes" in mx.nd.CachedOp.__module__)
-
-    def __init__(self, mx: Any, marks: Marks, source: Source, automatic: bool) -> None:
-        self.armed = False
+    def __init__(self, mx: Any, marks: Marks, recorder: Recorder, health: Health, settings: Settings) -> None:
         self.recording: Recording | None = None
-        self._mx, self._marks, self._source, self._automatic = mx, marks, source, automatic
+        self.habits = Habits()
+        self._mx, self._marks, self._recorder, self._health = mx, marks, recorder, health
+        self._settings, self._arrays = settings, Arrays(mx)
+        self._rounds = Rounds(automatic=settings.layers != "request" and settings.mode != "light")
+        self._armed = self._stopped = self._has_mapped = False
+        self._lock = threading.RLock()  # several threads may enter a network at once
         self._patches = Patches()
-        self._gluon: GluonFollower | None = None
-        self._maps: deque[LayerMap] = deque(maxlen=2 * _STEPS_IN_A_ROUND)
-        self._input = ("", "")
-        self._mapped_at: dict[tuple[str, str], float] = {}
-        self._left = 0
-        self._requested = False
-        self._asked_at = self._ended_at = self._rest_until = 0.0
-        self._stopped = False
+        self._follower: Follower | None = None
+        self._prepared: dict[int, Prepared] = {}
+        self._finished: deque[Recording] = deque()
+        self._being_drained: list[Recording] = []
+        self._behind: Fence | None = None  # until it is passed, the engine has a backlog
+        self._at_boundary = False
+        self._last_optimizer: int | None = None
+        self._inferred: tuple[object, ...] = ()  # the first call out of training mode since the last update
+        self._threads: set[int] = set()
 
-    def prepare(self, requested: bool, possible: bool) -> bool:
-        """True if the profiler must record in the next window."""
-        now = time.monotonic()
-        self._requested |= requested
-        possible = possible and self._source.ready() and not self._stopped
-        if self._requested and possible and now - self._ended_at > _SECONDS_BETWEEN_REQUESTS:
-            self._requested, self._left, self._asked_at = False, _STEPS_IN_A_ROUND, now
-        if not self._automatic and now - max(self._asked_at, self._ended_at) > _SECONDS_UNTIL_A_REQUEST_LAPSES:
-            self._left = 0  # or a loop that we cannot follow would keep light mode recording
-        self.armed = possible and (self._left > 0 or (self._automatic and now >= self._rest_until))
-        return self.recording is not None or (self.armed and self._left > 0)
+    # On the training threads.
 
-    def take(self) -> tuple[bool, list[LayerMap]]:
-        """Whether a step is being recorded, and the maps that are finished."""
-        recording = self.recording
-        return recording is not None and not recording.over, [self._maps.popleft() for _ in range(len(self._maps))]
+    def is_following(self, call: Forward, weights: Callable[[], Sequence[Handle]]) -> bool:
+        """Asked as a network is entered: its input is known, and none of its operators is queued."""
+        if len(self._threads) < 2:
+            self._threads.add(call.thread)
+        if not (self._armed or self.recording):
+            self._classify(call)
+            return False
+        with self._lock:
+            return bool(self._guarded(self._follow, call, weights))
 
-    @property
-    def busy(self) -> bool:
-        return self.recording is not None or bool(self._maps)
+    def _classify(self, call: Forward) -> tuple[bool, bool]:
+        """Whether the call begins a training step, and whether it repeats an inference."""
+        habitual = call.signature in self.habits.signatures
+        begins = self._at_boundary and habitual and self._last_optimizer == self.habits.last_optimizer
+        self._at_boundary &= not (habitual or call.training)
+        if habitual or call.training:
+            return begins, False
+        earlier, self._inferred = self._inferred, self._inferred or (call.signature, call.device)
+        return False, earlier == (call.signature, call.device)
 
-    @property
-    def in_a_round(self) -> bool:
-        return self._left > 0
-
-    def spoil(self) -> None:
-        """Some of a serialized step's calls were drained untraced, so it is run again."""
-        recording = self.recording
-        if recording:
-            recording.over = True
-        self._maps.clear()
-        self._left = min(self._left + 1, _STEPS_IN_A_ROUND)
-
-    def stop(self) -> None:
-        self._stopped, self.armed = True, False
-        self._end()
-
-    def consider(self, steps: int, phase: str, shape: str) -> None:
-        """Called as the network is entered: its input is known, and none of its calls is queued."""
+    def _follow(self, call: Forward, weights: Callable[[], Sequence[Handle]]) -> bool:
+        is_training, is_validation = self._classify(call)
+        if self.recording and (self.recording.has_expired or (self.recording.over and not self.recording.is_training)):
+            self.recording.over = True
+            self._end(call)
+        if self.recording is None and self._armed and (is_training or is_validation):
+            self._begin(call, is_training, weights)
         if self.recording:
-            if not self.recording.live:
-                self._end()
+            self.recording.enter(call.network.key)
+        return self.recording is not None
+
+    def _begin(self, call: Forward, is_training: bool, weights: Callable[[], Sequence[Handle]]) -> None:
+        rounds, habits = self._rounds, self.habits
+        if self._recorder.ends < _WARM_UP_STEPS or not self._recorder.profiling.recording:
             return
-        if steps < _WARM_UP_STEPS:
+        shape_class = tuple(tuple(map(length_class, shape)) for shape in call.shapes)
+        if len(self._finished) >= _MOST_FINISHED or not rounds.wants(
+            is_training, shape_class, (call.signature, call.shapes)
+        ):
             return
-        key, moment = (phase, shape_class(shape)), time.monotonic()
-        if not self._left:
-            full = key not in self._mapped_at and len(self._mapped_at) >= _MOST_INPUTS
-            if full or not self._automatic or moment < max(self._rest_until, self._mapped_at.get(key, 0.0)):
-                return
-            self._left = _STEPS_IN_A_ROUND
-        if key in self._mapped_at or len(self._mapped_at) < _MOST_INPUTS:
-            self._mapped_at[key] = moment + _SECONDS_BETWEEN_ROUNDS
-        self._left -= 1
-        self._input = (phase, shape)
-        self.recording = Recording(self._mx, self._marks)
+        if self._behind and not self._behind.wait(0):
+            return
+        pacer = Pacer(
+            self._marks, rounds.first_visit, habits.training_seconds if is_training else habits.validation_seconds
+        )
+        caught_up = pacer.catch_up(weights())
+        self._behind = pacer.stalled
+        if caught_up:
+            recording = self.recording = Recording(pacer, self._arrays, is_training, rounds.is_fresh)
+            recording.over = True  # until its hooks are all in place
+            leeway = Leeway(is_training or len(self._threads) < 2, self._settings.layers == "exact")
+            self._follower = Follower(self._mx, recording, self._marks, self._prepared, leeway, self._patches)
+            recording.over = False
 
     def call_block(self, original: Function, block: Any, inputs: Sequence[Any], named: dict[str, Any]) -> Any:
-        recording = self.recording if self.recording and self.recording.live else None
-        if recording and not self._gluon:
-            with recording.guard():
-                self._gluon = GluonFollower(recording, self._marks, self._patches)
-        if recording and self._gluon:
-            return self._gluon.call_block(original, block, inputs, named)
-        return original(block, *inputs, **named)
+        follower = self._follower
+        if follower is None:
+            return original(block, *inputs, **named)
+        return follower.imperative.call_network(original, block, inputs, named)
 
-    def call_module(self, original: Function, module: Any, batch: Any, is_train: bool | None) -> Any:
-        recording = self.recording
-        if recording and recording.live:
-            with recording.guard():
-                follow_module(recording, module, batch)
-        return original(module, batch, is_train)
+    def call_module(self, original: Function, module: Any, *arguments: Any) -> Any:
+        follower = self._follower
+        return (
+            follower.executors.call_module(original, module, *arguments) if follower else original(module, *arguments)
+        )
 
-    def step_ended(self, optimizer: Any) -> bool:
-        """True if the step was serialized."""
-        recording = self.recording
-        if recording is None:
-            return False
-        recording.settle(recording.weight_arrays())
-        if recording.live and recording.nodes:
-            with recording.guard():
-                recording.count_memory(_optimizer_bytes(optimizer))
-                marked = self._gluon is not None and self._gluon.gradients_marked
-                self._maps.append(
-                    LayerMap(*self._input, recording.start, now(), recording.nodes, recording.visits, marked)
-                )
-                self._source.succeeded()
-        self._end()
-        return True
+    def after_forward(self, call: Forward) -> None:
+        if self.recording and not self.recording.is_training:
+            with self._lock:
+                self._guarded(self._end, call)
 
-    def _end(self) -> None:
-        recording, self.recording = self.recording, None
+    def after_update(self, update: Span, optimizer: Any) -> None:
+        self._at_boundary, self._inferred = True, ()
+        self._last_optimizer = update.optimizer if isinstance(update, Update) else 0
+        recording, follower = self.recording, self._follower
         if recording is None:
             return
-        self._source.dropped += recording.over
-        recording.over = True
-        recording.weights = []
+        with self._lock:
+            if follower:
+                recording.guarded(follower.note_update, optimizer)
+            if recording.over or isinstance(update, Explicit) or self._last_optimizer == self.habits.last_optimizer:
+                self._guarded(self._end, update)
+
+    def _end(self, last: Span | None) -> None:
+        recording, follower = self.recording, self._follower
+        if recording is None:
+            return
+        usable, recording.over = not recording.over and last is not None, True
         self._patches.undo()
-        if self._gluon:
-            self._gluon.close()
-            self._gluon = None
+        if follower:
+            follower.cached_ops.close()
+        recording.let_go()
+        pacer, rounds = recording.pacer, self._rounds
+        self._behind = pacer.stalled
+        if usable and last and recording.events and pacer.end > pacer.start:
+            recording.last_span = last.number
+            self._finished.append(recording)
+            rounds.stepped(pacer.resume_at, (pacer.end - pacer.start) / 1e6)
+        elif last:
+            self._health.dropped += 1
+            rounds.set_back(start_again=not pacer.stalled)
+        self.recording = self._follower = None
         if recording.refusal:
-            self._stopped, self.armed = True, False
-            self._source.stood_aside(f"no layer names for this network: {recording.refusal}")
+            self._stopped = True
+            self._health.stood_aside(f"no layer names for this network: {recording.refusal}")
         elif recording.error:
-            self._source.failed(recording.error)
-        self._ended_at = time.monotonic()
-        # The step's own time would have been spent anyway, so this overstates the cost.
-        spent = min(max(now() - recording.start, 0) / 1e6, _SECONDS_BETWEEN_ROUNDS)
-        rest = max(_SECONDS_BETWEEN_INPUTS, min(_REST_PER_SECOND_SPENT * spent, _SECONDS_BETWEEN_ROUNDS))
-        self._rest_until = self._ended_at + rest
-        self.armed = self.armed and self._left > 0 and not recording.error
+            self._health.failed(recording.error)
+        self._armed &= rounds.left > 0 and not (self._stopped or recording.error)
+        self._forget_graphs()
 
+    def _forget_graphs(self) -> None:
+        for key, prepared in list(self._prepared.items()):
+            if not self._rounds.left or self._stopped or prepared.owner() is None:
+                self._prepared.pop(key, None)
 
-def _optimizer_bytes(optimizer: Any) -> dict[str, int] | None:
-    """Per parameter and device. None where the state lives on a key-value store."""
-    if optimizer is None or optimizer._update_on_kvstore:
-        return None
-    if hasattr(optimizer, "_updaters"):
-        names, states, devices = [p.name for p in optimizer._params], optimizer._updaters[0].states, 1
-    else:
-        names, states, devices = (optimizer._exec_group.param_names, optimizer._updater.states, len(optimizer._context))
-    return {name: _state_bytes(states.get(index * devices)) for index, name in enumerate(names)}
+    def _guarded(self, work: Callable[..., T], *arguments: Any) -> T | None:
+        try:
+            return work(*arguments)
+        except Exception as error:
+            self._health.failed(ours(error))
+            self._armed = False
+            return None
 
+    def stop(self) -> None:
+        self._stopped, self._armed = True, False
+        self._end(None)
+        self._prepared.clear()
 
-def _state_bytes(state: Any) -> int:
-    if isinstance(state, (list, tuple)):
-        return sum(map(_state_bytes, state))
-    return bytes_of(state) if hasattr(state, "handle") else 0
+    # On the probe's thread.
+
+    def prepare(self, requested: bool, possible: bool) -> None:
+        wanted = self._rounds.prepare(requested) if self.recording is None else self._armed
+        self._armed = wanted and possible and not self._stopped
+        if self.recording is None:
+            self._forget_graphs()
+
+    def is_in_a_round(self) -> bool:
+        return self.recording is not None or (self._armed and self._rounds.left > 0)
+
+    def needs_trace(self) -> bool:
+        """Asked just before the profiler is drained."""
+        under_way = self.recording is not None and not self.recording.has_expired
+        self._being_drained = [recording for recording in list(self._finished) if not recording.drained]
+        return under_way or bool(self._being_drained)
+
+    def after_drain(self, traced: bool) -> None:
+        if traced:
+            for recording in self._being_drained:
+                recording.drained = True
+            return
+        under_way, lost = self.recording, [recording for recording in list(self._finished) if not recording.drained]
+        if under_way:  # some of its calls went untraced
+            under_way.over = True
+        for recording in lost:
+            self._finished.remove(recording)
+        if lost:
+            self._health.dropped += len(lost)
+            self._rounds.set_back(start_again=True)
+
+    def take(self, decided_through: int) -> list[Recording]:
+        """Those whose calls have been drained, and whose steps the builder has made."""
+        taken = []
+        while self._finished and self._finished[0].drained and self._finished[0].last_span <= decided_through:
+            taken.append(self._finished.popleft())
+        self._has_mapped |= bool(taken)
+        return taken
+
+    def is_awaited(self) -> bool:
+        """Whether a map is to come for calls that have been drained."""
+        return (self.recording is not None and not self.recording.has_expired) or bool(self._finished)
+
+    def notes(self) -> list[str]:
+        return [_BEHIND] if self._behind and not self._has_mapped else []

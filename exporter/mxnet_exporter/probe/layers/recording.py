@@ -1,158 +1,174 @@
-"""The nodes and visits of one serialized step."""
+"""One serialized step, while it is under way."""
 
 from __future__ import annotations
 
-import ctypes
-import sys
 import threading
 import time
-from contextlib import contextmanager
-from typing import Any, Iterator, NamedTuple, Sequence
+import weakref
+from typing import Any, Callable, Iterable, NamedTuple, Sequence, TypeVar
 
-from ...read.symbol import MAX_NODES, layer_name
-from ...window import Node, Visit
-from ..arrays import bytes_of
-from ..marks import Marks
+from ...model.symbol import MAX_NODES
+from ..faults import ours
+from ..mxnet.arrays import Arrays
+from ..mxnet.marks import Handle
+from .events import BackwardPass, BlockCall, Feed, GraphRun, Operation, Weight
+from .pacer import Pacer
 
+T = TypeVar("T")
 _LONGEST_SECONDS = 60.0
-_LONGEST_WAIT_SECONDS = 10.0
+_ORIGIN = "_mxnet_exporter_origin"  # on an array's handle, so that it goes with the array and needs no callback
 
 
-class Weight(NamedTuple):
-    """A parameter on one device."""
+class Link:
+    """Like autograd's own node, it lives as long as the script holds its array or one computed from it."""
 
-    name: str
-    data: Any
-    gradient: Any | None
-
-
-class Feed(NamedTuple):
-    layer: str
-    shape: list[int] | None
+    def __init__(self, event: int, parents: list[Link]) -> None:
+        self.event, self.parents = event, parents
+        self.output: Any = None  # an array through which the gradient call can be marked
 
 
-def now() -> int:
-    return time.time_ns() // 1000  # the profiler's clock
+class Origin(NamedTuple):
+    recording: object
+    event: int | None
+    output: int
+    weight: Weight | None = None
+    link: Link | None = None
+
+
+class Track:
+    """Where one thread is."""
+
+    def __init__(self) -> None:
+        self.blocks: list[tuple[Any, BlockCall]] = []
+        self.outside = BlockCall("", True, 0)
+        self.network = 0
+        self.networks: set[int] = set()
 
 
 class Recording:
-    def __init__(self, mx: Any, marks: Marks) -> None:
-        self.mx = mx
-        self._marks = marks
-        self.refusal = ""
-        self.thread = threading.get_ident()
-        self.start = self.since = now()
-        self.nodes: list[Node] = []
-        self.visits: list[Visit] = []
-        self.weights: list[list[Weight]] = []  # by node
-        self.error: Exception | None = None
+    def __init__(self, pacer: Pacer, arrays: Arrays, is_training: bool, opens_round: bool) -> None:
+        self.pacer, self.arrays = pacer, arrays
+        self.is_training, self.opens_round = is_training, opens_round
+        self.events: list[Operation | GraphRun] = []
+        self.backward_passes: list[BackwardPass] = []
+        self.updates: list[tuple[int, int]] = []
+        self.optimizer_bytes: dict[str, int] = {}
+        self.last_span = 0
+        self.has_threads = False
+        self.drained = False  # the profiler has given up all its calls
         self.over = False
-        self._names: set[str] = set()
-        self._stems: dict[str, int] = {}
+        self.error: Exception | None = None
+        self.refusal = ""
+        self.tracks: dict[int, Track] = {}  # of the threads that have called a network
+        self.weight_arrays: dict[int, tuple[Weight, Any, Any]] = {}  # with its data and its gradient, by its id
+        self.links: dict[int | None, weakref.ref[Link]] = {}  # by the address in an array's handle
+        self._nodes = 0
+        self._token = object()
+        self._lock = threading.RLock()
         self._deadline = time.monotonic() + _LONGEST_SECONDS
-        self._for_script: BaseException | None = None
 
     @property
-    def live(self) -> bool:
-        """False also in a step that never ends, which must not stay serialized."""
-        self.over = self.over or len(self.nodes) > MAX_NODES or time.monotonic() > self._deadline
-        return not self.over and threading.get_ident() == self.thread
+    def has_expired(self) -> bool:
+        """A step that never ends must not stay serialized."""
+        return time.monotonic() > self._deadline
 
-    @contextmanager
-    def guard(self) -> Iterator[None]:
-        """Around our own bookkeeping: a fault ends the recording, not the step."""
+    @property
+    def track(self) -> Track | None:
+        """None if this thread's calls are not being followed."""
+        return None if self.over else self.tracks.get(threading.get_ident())
+
+    def enter(self, network: int) -> None:
+        track = self.tracks.setdefault(threading.get_ident(), Track())
+        if network in track.networks:  # the next share of the batch, whose loss takes the same names
+            track.outside, track.networks = BlockCall("", True, 0), set()
+        self.has_threads = len(self.tracks) > 1
+        track.network = network
+        track.networks.add(network)
+
+    def guarded(self, work: Callable[..., T], *arguments: Any) -> T | None:
+        """Runs our own bookkeeping. A fault ends the recording, not the step."""
+        if self.over:
+            return None
         try:
-            yield
-        except Exception as error:
-            self.error, self.over = error, True
+            return work(*arguments)
+        except BaseException as error:
+            self.over = True
+            if not isinstance(error, Exception):
+                raise
+            self.error = ours(error)
+            return None
 
-    def settle(self, arrays: Sequence[Any]) -> tuple[int, int]:
-        """Waits until these arrays are written, and returns the time since the last wait."""
-        with self.guard():
-            if self.live and not self._marks.wait_for(arrays, _LONGEST_WAIT_SECONDS):
-                self.give_up(f"an operator did not finish within {_LONGEST_WAIT_SECONDS:.0f} s when run alone")
-        start, self.since = self.since, now()
-        return start, self.since
+    def alone(self, followed: Callable[[], T], plain: Callable[[], T]) -> T:
+        """One thread at a time queues operators. If another holds us up for too long, the recording is given up."""
+        if self._lock._is_owned():  # type: ignore[attr-defined]
+            return plain() if self.over else followed()
+        try:
+            if not self.over and self._lock.acquire(timeout=self.pacer.seconds_left + 0.1):
+                return followed()
+            self.over = True
+        finally:
+            if self._lock._is_owned():  # type: ignore[attr-defined]  # asked, since a signal may come at any line
+                self._lock.release()
+        return plain()
 
-    def begin(self, weights: Sequence[Any]) -> None:
-        """The step before is over once it has updated the weights."""
-        if not self.nodes:
-            self.start = self.settle(weights)[1]
+    def add(self, event: Operation | GraphRun) -> int:
+        self.events.append(event)
+        return len(self.events) - 1
 
-    def weight_arrays(self) -> list[Any]:
-        """Once these are written, the backward pass or the update is over."""
-        weights = [weight for own in self.weights for weight in own]
-        return [array for weight in weights for array in (weight.data, weight.gradient) if array is not None]
+    def count_nodes(self, count: int) -> None:
+        self._nodes += count
+        if self._nodes > MAX_NODES:
+            self.refuse(f"a step has more than {MAX_NODES:,} operators")
 
-    def give_up(self, reason: str) -> None:
-        """For good: trying again would stall the job again."""
+    def refuse(self, reason: str) -> None:
         self.refusal, self.over = reason, True
 
     def admit(self, operator: str) -> None:
         if "SyncBatchNorm" in operator:
-            self.give_up("SyncBatchNorm cannot run on one device at a time")
+            self.refuse("SyncBatchNorm cannot run on one device at a time")
 
-    def add_node(
-        self, name: str, operator: str, feeds: Sequence[Feed], weights: list[Weight], device: str | None
-    ) -> int:
-        self.admit(operator)
-        layer = layer_name(name, self._names)
-        self._names.add(layer)
-        trained = any(weight.gradient is not None for weight in weights)
-        self.nodes.append(Node(layer, operator, [f.layer for f in feeds], [f.shape for f in feeds], device, trained))
-        self.weights.append(weights)
-        return len(self.nodes) - 1
+    def origin_of(self, array: Any) -> Origin | None:
+        origin: Origin | None = getattr(array.handle, _ORIGIN, None)
+        return origin if origin and origin.recording is self._token else None
 
-    def numbered(self, stem: str) -> str:
-        self._stems[stem] = self._stems.get(stem, -1) + 1
-        return f"{stem}{self._stems[stem]}"
+    def set_origin(self, array: Any, origin: Origin) -> None:
+        setattr(array.handle, _ORIGIN, origin)
+        if origin.link:
+            self.links[array.handle.value] = weakref.ref(origin.link)
 
-    def rename(self, index: int, name: str) -> None:
-        old, new = self.nodes[index].layer, layer_name(name, self._names)
-        self._names.add(new)
-        self.nodes[index].layer = new
-        for node in self.nodes[index + 1 :]:
-            node.inputs = [new if layer == old else layer for layer in node.inputs]
+    def add_weight(self, name: str, data: Any, gradient: Any) -> Weight:
+        origin = self.origin_of(data)
+        if origin and origin.weight:
+            return origin.weight
+        weight = Weight(
+            name, self.bytes_of(data), gradient is not None, 0 if gradient is None else self.bytes_of(gradient)
+        )
+        self.weight_arrays[id(weight)] = (weight, data, gradient)
+        self.set_origin(data, Origin(self._token, None, 0, weight))
+        return weight
 
-    def from_engine(self, handle: int, note: Any) -> None:
-        """The body of a monitor callback, which owns its array and cannot raise through C."""
-        array = self.mx.nd.NDArray(ctypes.c_void_p(handle))
-        try:
-            if self.live and self._for_script is None:
-                interval = self.settle([array])
-                with self.guard():
-                    note(array, interval)
-        except BaseException as error:
-            self._for_script = error
+    def bytes_of(self, array: Any) -> int | None:
+        return self.arrays.bytes(array.handle, self.arrays.shape(array.handle))
 
-    @contextmanager
-    def calling_back(self) -> Iterator[None]:
-        """Around a C call that calls us back. Ctrl-C is raised once it returns."""
+    def feed_of(self, array: Any) -> Feed:
+        origin, shape = self.origin_of(array), self.arrays.shape(array.handle)
+        return Feed(origin.event, origin.output, shape) if origin else Feed(None, 0, shape)
 
-        def catch(unraisable: Any) -> None:
-            if isinstance(unraisable.exc_value, (KeyboardInterrupt, SystemExit)):
-                self._for_script = unraisable.exc_value
-            else:
-                previous(unraisable)
+    def made(self, event: int, inputs: Iterable[Any], outputs: Sequence[Any], recorded: bool) -> Link | None:
+        """Notes where these outputs came from. They get a link if a gradient can flow back through them."""
+        origins = [origin for origin in map(self.origin_of, inputs) if origin] if recorded else []
+        parents = [origin.link for origin in origins if origin.link]
+        trained = any(origin.weight and origin.weight.trained for origin in origins)
+        link = Link(event, parents) if parents or trained else None
+        for number, array in enumerate(outputs):
+            self.set_origin(array, Origin(self._token, event, number, link=link))
+        return link
 
-        previous, sys.unraisablehook = sys.unraisablehook, catch
-        try:
-            yield
-        finally:
-            sys.unraisablehook = previous
-        error, self._for_script = self._for_script, None
-        if error is not None:
-            self.over = True
-            raise error
+    def gradients(self) -> list[Handle]:
+        return [gradient.handle for _, _, gradient in self.weight_arrays.values() if gradient is not None]
 
-    def count_memory(self, optimizer_bytes: dict[str, int] | None) -> None:
-        """A shared parameter counts once, with its first user."""
-        seen: set[tuple[str, str | None]] = set()
-        for node, weights in zip(self.nodes, self.weights):
-            own = [weight for weight in weights if (weight.name, node.device) not in seen]
-            seen.update((weight.name, node.device) for weight in own)
-            if own:
-                node.parameter_bytes = sum(bytes_of(weight.data) for weight in own)
-                node.gradient_bytes = sum(bytes_of(weight.gradient) for weight in own if weight.gradient is not None)
-                if optimizer_bytes is not None:
-                    node.optimizer_bytes = sum(optimizer_bytes.get(weight.name, 0) for weight in own)
+    def let_go(self) -> None:
+        """Of everything that is the script's."""
+        for link in filter(None, (reference() for reference in list(self.links.values()))):
+            link.output, link.parents = None, []
+        self.tracks, self.weight_arrays, self.links = {}, {}, {}

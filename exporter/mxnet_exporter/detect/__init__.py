@@ -1,0 +1,1 @@
+"""Steps and totals in, verdicts and diagnoses out. Does no I/O."""

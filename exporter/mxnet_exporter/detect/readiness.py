@@ -1,0 +1,61 @@
+"""Whether a slowdown would be seen now, and if not, why."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import NamedTuple
+
+from ..model.window import Window
+
+_STEPS_FOR_A_VERDICT = 6
+_HORIZON_SECONDS, _HORIZON_STEPS = 120.0, 24  # whichever is longer
+_LEARNING_SECONDS, _LEARNING_STEPS = 10.0, 20  # both must have passed before it is more than learning
+
+
+class _Progress(NamedTuple):
+    seconds: float = 0.0  # in steps: an idle job is no less ready than it was
+    steps: int = 0
+    compared: int = 0  # steps most of whose calls had a baseline
+    calls: int = 0
+
+
+class Readiness:
+    def __init__(self) -> None:
+        self._points = deque([_Progress()])
+        self._recording = True
+
+    def add(self, window: Window, compared: int, calls: int) -> None:
+        self._recording = "profiler" not in window.sources or window.sources["profiler"].up
+        if not window.steps and not compared:
+            return
+        points, last = self._points, self._points[-1]
+        seconds = last.seconds + sum(step.seconds for step in window.steps)
+        now = _Progress(seconds, last.steps + len(window.steps), last.compared + compared, last.calls + calls)
+        if len(points) > 1 and seconds - points[-2].seconds < 1:
+            points.pop()
+        points.append(now)
+        while seconds - points[1].seconds > _HORIZON_SECONDS and now.steps - points[1].steps > _HORIZON_STEPS:
+            points.popleft()
+
+    @property
+    def is_behind(self) -> bool:
+        """It has had time to learn, and still compares too few steps."""
+        first, last = self._points[0], self._points[-1]
+        had_time = last.seconds >= _LEARNING_SECONDS and last.steps >= _LEARNING_STEPS
+        return self._recording and had_time and last.compared - first.compared < _STEPS_FOR_A_VERDICT
+
+    def obstacle(self) -> str:
+        """Empty if there is none."""
+        first, last = self._points[0], self._points[-1]
+        steps, compared = last.steps - first.steps, last.compared - first.compared
+        if not self._recording:
+            return "the profiler is not recording for us."
+        if self.is_behind:
+            return (
+                f"only {compared} of the last {steps:,} steps could be compared with a baseline. A step makes about "
+                f"{(last.calls - first.calls) / steps:,.0f} recorded calls, and each input shape needs some traced "
+                "steps of its own. Raise trace_budget, or use mode=full."
+            )
+        if compared < _STEPS_FOR_A_VERDICT:
+            return "it is still learning what is normal." if steps else "no step has ended yet."
+        return ""

@@ -1,0 +1,1 @@
+"""Folds the windows of a running job, and publishes immutable snapshots of it."""

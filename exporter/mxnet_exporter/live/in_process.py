@@ -1,0 +1,25 @@
+"""The sink of a probe whose windows are folded in its own process."""
+
+from __future__ import annotations
+
+from ..model.window import Request, Window
+from ..spool.reader import file_chunks
+from .run import Run
+
+
+class InProcess:
+    def __init__(self) -> None:
+        self._runs: list[Run] = []
+
+    def runs(self) -> list[Run]:
+        return self._runs
+
+    def accept(self, window: Window, fragment: str | None) -> None:
+        self._runs = self._runs or [Run(window)]
+        self._runs[0].fold(window, file_chunks(fragment))
+
+    def takes_traces(self) -> bool:
+        return True
+
+    def request(self) -> Request:
+        return self._runs[0].take_request()

@@ -1,0 +1,112 @@
+"""One live training process: folds its windows, and publishes a snapshot after each."""
+
+from __future__ import annotations
+
+import threading
+import time
+from operator import itemgetter
+from typing import Callable, Iterable
+
+from msgspec import structs
+
+from ..detect.detector import Detector
+from ..model.records import TraceBatch
+from ..model.window import Request, Window
+from ..read.table import read_table
+from ..read.trace import TraceReader
+from ..stats.engine_steps import by_start
+from ..stats.history import History
+from ..stats.snapshot import Snapshot
+from ..stats.totals import Totals
+from .analysis import Analysis, Evidence
+from .pacing import yielding_gil
+
+_MOST_HISTOGRAMS = 4000
+
+
+class Run:
+    """Readers take `snapshot`, and no lock. The lock is for what changes the run: a fold, or a new baseline."""
+
+    def __init__(self, first: Window, totals: Totals | None = None, detector: Detector | None = None) -> None:
+        self.info = first.run
+        self._lock = threading.Lock()
+        self._totals = totals or Totals()
+        self._analysis = Analysis(first.run, detector)
+        self._history = History()
+        self._next_sequence = first.sequence + 1 if totals else 0
+        self._publish(first, time.monotonic() - (max(time.time() - first.time, 0.0) if totals else 0.0))
+
+    def fold(self, window: Window, trace: Iterable[bytes] = (), age: float = 0.0) -> None:
+        if window.sequence < self._next_sequence:
+            return
+        reader, merged = TraceReader(window.devices), TraceBatch()
+        for batch in yielding_gil(reader.read(trace)):
+            merged.extend(batch)
+        merged.calls.sort(key=by_start)
+        for samples in merged.memory.values():
+            samples.sort(key=itemgetter(0))
+        self._totals.damaged_events += reader.damaged
+        self.fold_read(window, merged, age)
+
+    def fold_read(self, window: Window, trace: TraceBatch, age: float = 0.0) -> None:
+        with self._lock:
+            self._analysis.add(self._count(window, trace))
+            self._publish(window, time.monotonic() - age)
+
+    def _count(self, window: Window, trace: TraceBatch) -> Evidence:
+        totals, table = self._totals, read_table(window.table)
+        lost, self._next_sequence = window.sequence - self._next_sequence, window.sequence + 1
+        totals.lost_windows += lost
+        totals.untimed_calls += window.untimed_calls
+        totals.recorded_seconds += window.recorded_seconds
+        totals.add_steps(window.steps)
+        rows, marks = totals.add_rows(table.rows, window)
+        if window.clock_jump:
+            window, trace, rows = structs.replace(window, traced=False), TraceBatch(), []
+        totals.traced_seconds += window.recorded_seconds * window.traced
+        totals.name_as_in_rows(trace.calls)
+        totals.add_calls(trace.calls, _MOST_HISTOGRAMS)
+        if window.memory_complete is None:
+            totals.memory, totals.curves = {}, {}
+        else:
+            totals.add_memory(window.elapsed, table.memory, trace.memory)
+        self._history.add(window, totals, {row.device: row.highest for row in table.memory})
+        return Evidence(window, rows, marks, trace, bool(lost or window.clock_jump or not window.recorded_seconds))
+
+    def _publish(self, window: Window, received_at: float, crashed: bool = False) -> None:
+        analysis = self._analysis
+        self._totals.accepted_baselines += analysis.detector.take_resets()
+        self.snapshot = Snapshot(
+            structs.replace(window, table="", steps=[], layer_maps=[]),
+            received_at,
+            crashed,
+            self._totals.copy(),
+            tuple(self._history.points),
+            analysis.graphs,
+            analysis.timeline,
+            analysis.detection(),
+            {health.name: health.report() for health in analysis.healths},
+        )
+
+    def set_crashed(self, crashed: bool) -> None:
+        with self._lock:
+            if crashed != self.snapshot.crashed:
+                self.snapshot = self.snapshot._replace(crashed=crashed)
+
+    def accept_baseline(self) -> None:
+        with self._lock:
+            self._analysis.accept_baseline()
+            self._publish(self.snapshot.latest, self.snapshot.received_at, self.snapshot.crashed)
+
+    def want_layers(self) -> None:
+        self._analysis.layers_wanted = True
+
+    def take_request(self) -> Request:
+        with self._lock:
+            layers, self._analysis.layers_wanted = self._analysis.layers_wanted, False
+            return Request(self._analysis.detector.wants_trace(), layers)
+
+    def encode_state(self, encode: Callable[[Window, Totals, Detector], bytes]) -> bytes:
+        """For a checkpoint: what the constructor needs to go on from here."""
+        with self._lock:
+            return encode(self.snapshot.latest, self._totals, self._analysis.detector)

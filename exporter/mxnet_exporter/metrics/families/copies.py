@@ -1,0 +1,25 @@
+"""Copies between and within devices."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ...stats.snapshot import Snapshot
+from ...stats.tallies import copies_in
+from ..family import Family, Sample
+
+FAMILY = Family()
+CALLS = FAMILY.metric("copy_calls_total", "direction", "Copies recorded by the profiler.")
+SECONDS = FAMILY.metric("copy_seconds_total", "direction", "Time in those copies.")
+BYTES = FAMILY.metric(
+    "copy_bytes_total", "direction", "Bytes of the dense copies asked for in Python: not the same copies."
+)
+
+
+@FAMILY.sampled_by
+def samples(snapshot: Snapshot) -> Iterator[Sample]:
+    for copy in copies_in((name, tally.calls, tally.seconds) for name, tally in snapshot.totals.operators.items()):
+        yield CALLS, (copy.direction,), copy.calls
+        yield SECONDS, (copy.direction,), copy.total_seconds
+    for direction, size in snapshot.latest.copy_bytes.items():
+        yield BYTES, (direction,), size

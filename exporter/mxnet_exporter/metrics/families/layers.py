@@ -1,0 +1,40 @@
+"""The slowest and the largest layers."""
+
+from __future__ import annotations
+
+from heapq import nlargest
+from typing import Iterator
+
+from ...stats.graph_view import layers_of
+from ...stats.snapshot import Snapshot
+from ..family import Family, Sample
+
+FAMILY = Family()
+SECONDS = FAMILY.metric(
+    "layer_seconds", "layer operator pass", "Time per step of the 20 slowest layers, when last mapped."
+)
+MEMORY = FAMILY.metric(
+    "layer_memory_bytes", "layer kind", "Memory of the 20 largest layers. Activations come from shapes."
+)
+ATTRIBUTED = FAMILY.metric(
+    "layer_attributed_ratio", "", "Share of forward and backward time that is certain of its layer."
+)
+AGE = FAMILY.metric("layer_map_age_seconds", "", "Time since the layers were last mapped.")
+_TOP = 20
+
+
+@FAMILY.sampled_by
+def samples(snapshot: Snapshot) -> Iterator[Sample]:
+    graph = snapshot.graphs.latest()
+    if graph is None:
+        return
+    yield ATTRIBUTED, (), graph.attributed_share
+    yield AGE, (), snapshot.latest.elapsed - graph.measured_at + snapshot.age
+    layers = layers_of(graph)
+    exact = (node for node in layers if node.forward_exact)
+    for node in nlargest(_TOP, exact, key=lambda node: (node.forward_seconds or 0) + (node.backward_seconds or 0)):
+        yield SECONDS, (node.layer, node.operator, "forward"), node.forward_seconds
+        yield SECONDS, (node.layer, node.operator, "backward"), node.backward_seconds if node.exact else None
+    for node in nlargest(_TOP, layers, key=lambda node: sum(node.memory_bytes.values())):
+        for kind, size in node.memory_bytes.items():
+            yield MEMORY, (node.layer, kind), size

@@ -1,0 +1,32 @@
+"""The loop's steps, by phase."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ...model.window import DATA, STATES
+from ...stats.histogram import STEP_BUCKETS
+from ...stats.snapshot import Snapshot
+from ..family import Family, Sample
+
+FAMILY = Family()
+DURATIONS = FAMILY.metric(
+    "step_duration_seconds", "phase", "Time from one step's end to the next, in the loop.", STEP_BUCKETS
+)
+SAMPLES = FAMILY.metric(
+    "samples_total", "phase", "Samples that the networks were fed, in the steps where that is known."
+)
+DATA_WAIT = FAMILY.metric(
+    "data_wait_seconds_total", "phase", "Time the loop waited for a DataLoader or DataIter. Absent for other loaders."
+)
+STATE = FAMILY.metric("training_state", "state", "1 for the current state: starting, running, finished or failed.")
+
+
+@FAMILY.sampled_by
+def samples(snapshot: Snapshot) -> Iterator[Sample]:
+    for state in STATES:
+        yield STATE, (state,), state == snapshot.state
+    for name, phase in snapshot.totals.phases.items():
+        yield DURATIONS, (name,), phase.durations
+        yield SAMPLES, (name,), phase.samples
+        yield DATA_WAIT, (name,), phase.parts.get(DATA)

@@ -1,0 +1,203 @@
+"""A report. Its JSON is a stored, public format: keys are added, never changed."""
+
+from __future__ import annotations
+
+from typing import Any, Dict, List, Optional
+
+from msgspec import Struct
+
+from .records import Allocation, Copy, Kernel
+
+REPORT_VERSION = 1
+LASTING, INTERMITTENT, LARGER_INPUT, SPIKE = "lasting", "intermittent", "larger_input", "spike"
+INFO, WARNING, CRITICAL = "info", "warning", "critical"
+
+
+class Anomaly(Struct):
+    pattern: str
+    operator: Optional[str]  # None: the whole step
+    ratio: float
+    baseline_seconds: float
+    lost_seconds: float
+    step: Optional[int]
+    device: Optional[str]
+    shape: Optional[str]  # of the layer's input if the layer is known, else of the network's
+    usual_shape: Optional[str]
+    layer: Optional[str]
+    inputs: List[str]
+    text: str
+    time: Optional[float] = None
+    trace: Optional[int] = None  # the number of the trace kept around it
+    phase: Optional[str] = None
+
+
+class Diagnosis(Struct):
+    """Programs should match on `code`, never on the words."""
+
+    code: str
+    severity: str
+    text: str
+    advice: str
+    share: Optional[float] = None  # of wall time
+    where: Optional[str] = None
+    evidence: Dict[str, Any] = {}
+
+
+class Point(Struct):
+    """Rates since the point before."""
+
+    time: float
+    steps_per_second: Optional[float]
+    samples_per_second: Optional[float]
+    compute_ratio: Optional[float]
+    copy_ratio: Optional[float]
+    data_wait_ratio: Optional[float]
+    cpu_ratio: Optional[float]
+    memory_bytes: Dict[str, int]
+    gpu_utilization: Dict[str, float]
+
+
+class Operator(Struct):
+    name: str
+    device: Optional[str]
+    calls: int
+    total_seconds: float
+    kind: str = "compute"
+    share: Optional[float] = None  # of the time in all operators but bookkeeping
+    max_seconds: Optional[float] = None
+    p50_seconds: Optional[float] = None
+    p90_seconds: Optional[float] = None
+    p99_seconds: Optional[float] = None
+    first_seconds: Optional[float] = None
+
+
+class Memory(Struct):
+    device: str
+    peak_bytes: int
+    mean_bytes: Optional[int] = None
+    used_bytes: Optional[int] = None
+
+
+class Device(Struct):
+    device: str
+    busy_ratio: Optional[float]
+
+
+class UserRange(Struct):
+    domain: str
+    name: str
+    calls: int
+    total_seconds: Optional[float]  # None for a marker, or where a table cannot tell a task from a counter
+
+
+class UserCounter(Struct):
+    domain: str
+    name: str
+    value: float
+
+
+class Phase(Struct):
+    phase: str
+    steps: int
+    total_seconds: float
+    samples: Optional[int] = None
+    data_wait_seconds: Optional[float] = None
+
+
+class GraphNode(Struct):
+    layer: str
+    operator: str
+    inputs: List[str]
+    input_shapes: List[Optional[List[int]]]
+    forward_seconds: Optional[float]
+    backward_seconds: Optional[float]
+    exact: bool
+    candidates: List[str] = []  # the nodes that share this time, when it is not exact
+    device: Optional[str] = None
+    critical: bool = False
+    memory_bytes: Dict[str, int] = {}
+    calls: int = 1  # in a step, on all devices; the times and the memory are their sums
+    forward_exact: Optional[bool] = None  # it may be so where the backward time is not
+
+
+class GraphMemory(Struct):
+    kind: str
+    bytes: int
+    basis: str
+
+
+class Graph(Struct):
+    version: int = REPORT_VERSION
+    nodes: List[GraphNode] = []
+    phase: Optional[str] = None
+    shape: Optional[str] = None
+    steps: int = 0
+    attributed_share: Optional[float] = None
+    update_seconds: Optional[float] = None
+    memory: List[GraphMemory] = []
+    methods: List[str] = []  # how its calls were matched with layers
+
+
+class Live(Struct):
+    rank: str
+    state: str
+    mxnet_version: str
+    mode: str
+    age_seconds: float
+    traced_share: Optional[float]
+    maps_layers: bool
+    history: List[Point]
+    standing: List[Anomaly]
+
+
+class Profile(Struct):
+    source: str
+    format: str = ""
+    seconds: Optional[float] = None
+    operators: List[Operator] = []
+    copies: List[Copy] = []
+    memory: List[Memory] = []
+    kernels: List[Kernel] = []
+    findings: List[str] = []
+    warnings: List[str] = []
+    seconds_by_kind: Dict[str, float] = {}
+    devices: List[Device] = []
+    c_api: List[UserRange] = []
+    ranges: List[UserRange] = []
+    counters: List[UserCounter] = []
+    allocations: List[Allocation] = []
+    phases: List[Phase] = []
+    anomalies: List[Anomaly] = []
+    graph: Optional[Graph] = None
+    live: Optional[Live] = None
+    number: Optional[int] = None  # where the source holds several
+    diagnoses: List[Diagnosis] = []  # `findings` has each as a sentence
+
+    @property
+    def title(self) -> str:
+        return f"{self.source} #{self.number}" if self.number else self.source
+
+
+class Change(Struct):
+    """Mean seconds per call; None where the operator is absent."""
+
+    name: str
+    old_calls: int
+    new_calls: int
+    old_seconds: Optional[float]
+    new_seconds: Optional[float]
+    ratio: Optional[float]
+    regression: bool = False
+
+
+class Comparison(Struct):
+    old: str
+    new: str
+    changes: List[Change]
+
+
+class Report(Struct):
+    version: int = REPORT_VERSION
+    profiles: List[Profile] = []
+    comparisons: List[Comparison] = []
+    ranks: List[str] = []

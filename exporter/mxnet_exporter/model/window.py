@@ -1,0 +1,212 @@
+"""The window record: all that passes from the probe onward, in process or through a spool.
+
+This is a stored format. New fields need defaults; any other change needs a new FORMAT_VERSION.
+Times named `start` or `end` are microseconds of the wall clock, as in MXNet's trace.
+"""
+
+from __future__ import annotations
+
+from typing import Dict, List, NamedTuple, Optional, Protocol, Tuple
+
+from msgspec import Struct
+
+FORMAT_VERSION = 1
+
+# The probe pushes empty engine operations with these names to find places in engine time.
+OWN_PREFIX = "mxnet_exporter:"
+SPAN_MARK = OWN_PREFIX + "span:"  # and the number of the span that had just ended
+STEP_MARK = OWN_PREFIX + "step:"  # release 0.1 wrote these instead, with the step's number
+GRADIENT_MARK = OWN_PREFIX + "gradient:"
+
+# How calls were matched with layers. docs/layers.md explains each way.
+BY_CALLS, BY_COPY, BY_HOOK, BY_ORDER = "calls", "copy", "hook", "order"
+
+STATES = ("starting", "running", "finished", "failed")
+TRAIN = "train"
+VALIDATION = "validation"
+DATA = "data"  # the part of a step that went to getting its batches
+
+
+class RunInfo(Struct):
+    id: str
+    rank: str
+    started: float
+    mode: str = "auto"
+    interval: float = 1.0
+    trace_budget: float = 0.01
+    slowdown_factor: float = 10.0
+    baseline_hold: float = 21600.0
+    max_names: int = 500
+    user_ranges: bool = False
+
+
+class Step(Struct, array_like=True, gc=False):
+    number: int
+    phase: str
+    start: int
+    seconds: float
+    samples: Optional[int] = None
+    data_wait: Optional[float] = None  # from release 0.1 only, which had no `parts`
+    shape: str = ""  # of all the inputs of its networks; empty when unknown
+    size: int = 0  # elements in those inputs
+    serialized: bool = False  # run one operator at a time, to map layers
+    network: int = 0  # a fingerprint of the shapes of the trained parameters; 0 when unknown
+    mark: int = 0  # the number in the mark that follows it
+    parts: Dict[str, float] = {}  # seconds, for each part of its time that is known
+
+    def __post_init__(self) -> None:
+        self.mark = self.mark or self.number
+        if self.data_wait is not None:
+            self.parts[DATA], self.data_wait = self.data_wait, None
+
+
+class Measurement(Struct):
+    """A value that describes itself, so that a new source needs no other change to be served."""
+
+    name: str  # of the metric, less "mxnet_"; one that ends in "_total" is a counter
+    help: str
+    value: float
+    labels: Dict[str, str] = {}
+
+
+class SourceHealth(Struct):
+    up: bool
+    errors: int = 0
+    dropped: int = 0
+    cpu_seconds: float = 0.0
+    age: Optional[float] = None
+    message: str = ""
+
+
+class GpuReading(Struct):
+    index: int
+    uuid: str
+    model: str
+    up: bool
+    device: Optional[str] = None
+    values: Dict[str, float] = {}  # by metric name, less "mxnet_gpu_"
+    throttled: Dict[str, bool] = {}
+    ecc_errors: Dict[str, int] = {}
+    xids: Dict[int, float] = {}
+
+
+class UserValue(Struct):
+    domain: str
+    name: str
+    value: float
+
+
+class Node(Struct, omit_defaults=True):
+    """One operator in the network. Nodes come in an order where inputs precede their users."""
+
+    layer: str
+    operator: str
+    inputs: List[str] = []
+    input_shapes: List[Optional[List[int]]] = []
+    device: Optional[str] = None
+    has_parameters: bool = False
+    parameter_bytes: Optional[int] = None
+    gradient_bytes: Optional[int] = None
+    optimizer_bytes: Optional[int] = None
+    activation_bytes: Optional[int] = None
+    same_as: Optional[str] = None  # the earlier node of which this is a further call, perhaps on another device
+
+    def memory(self) -> dict[str, int]:
+        sizes = {
+            "parameters": self.parameter_bytes,
+            "gradients": self.gradient_bytes,
+            "optimizer": self.optimizer_bytes,
+            "activations": self.activation_bytes,
+        }
+        return {kind: size for kind, size in sizes.items() if size is not None}
+
+
+class Visit(Struct, array_like=True, gc=False):
+    """Between `start` and `end` the engine ran this node alone."""
+
+    node: int
+    backward: bool
+    operator: Optional[str]
+    start: int
+    end: int
+
+
+class Segment(Struct, array_like=True):
+    """Between `start` and `end` the engine ran only some nodes, or their gradients, but not one at a time."""
+
+    start: int
+    end: int
+    nodes: List[Tuple[int, int]]  # ranges of them
+    backward: bool = False
+    marked: Dict[int, int] = {}  # the number in a GRADIENT_MARK, to its node
+
+
+class LayerMap(Struct):
+    phase: str
+    shape: str
+    start: int
+    end: int
+    nodes: List[Node]
+    visits: List[Visit]
+    gradients_marked: bool = False  # from release 0.1 only, which had no segments and marked nodes by their index
+    segments: List[Segment] = []
+    methods: List[str] = []
+    updates: List[Tuple[int, int]] = []  # from the end of a backward pass to the end of the update after it
+    opens_round: bool = False
+    continues: bool = False  # it times the next stretch of a graph that was too large for one step
+    unfinished: bool = False  # another stretch is to come
+
+
+class Window(Struct):
+    version: int
+    run: RunInfo
+    sequence: int
+    time: float  # wall clock at its end
+    elapsed: float  # since the run began, on a clock that cannot jump
+    seconds: float
+    state: str
+    final: bool = False
+    mxnet_version: str = ""
+    recorded_seconds: float = 0.0
+    table: str = ""
+    traced: bool = False
+    devices: List[str] = []  # by the trace's pid
+    memory_complete: Optional[bool] = None  # None: memory is not being followed
+    clock_jump: float = 0.0
+    untimed_calls: int = 0  # they ended before they began, as the clock went back
+    # Engine threads that were ready but had no core: the busiest one's (time, microseconds so far), and
+    # seconds for the others.
+    wait_samples: List[Tuple[int, int]] = []
+    cpu_wait: Optional[float] = None
+    steps: List[Step] = []
+    undecided_from: Optional[int] = None  # the steps of this span and later ones are in a later window
+    mapping: bool = False  # a serialized step is under way
+    layer_maps: List[LayerMap] = []
+    # The rest describes the whole run so far.
+    trace_cpu_seconds: float = 0.0
+    copy_bytes: Dict[str, int] = {}
+    user_counters: List[UserValue] = []
+    user_markers: List[UserValue] = []
+    process: Dict[str, float] = {}  # by metric name, less "mxnet_"
+    gpus: List[GpuReading] = []
+    measurements: List[Measurement] = []
+    notes: List[str] = []  # what a source cannot see, and what would mend that
+    sources: Dict[str, SourceHealth] = {}
+
+
+class Request(NamedTuple):
+    """The only thing that goes back to the probe."""
+
+    trace: bool = False
+    layers: bool = False
+
+
+class Sink(Protocol):
+    """Where the probe sends its windows."""
+
+    def accept(self, window: Window, fragment: str | None) -> None:
+        """Takes a window and the path of its trace. The probe removes the file if it is left."""
+
+    def takes_traces(self) -> bool: ...
+
+    def request(self) -> Request: ...

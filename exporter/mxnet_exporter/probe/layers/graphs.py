@@ -1,0 +1,57 @@
+"""What the followers of hybridized blocks and of executors share."""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from typing import Any, NamedTuple, Sequence
+
+from ...model.symbol import SymbolGraph, read_symbol
+from ..mxnet.marks import Handle
+from .callbacks import Handler
+from .events import BackwardPass, Output
+from .recording import Recording
+
+
+class Prepared(NamedTuple):
+    """How one graph is followed. It lasts for a round, which may be many steps."""
+
+    owner: weakref.ref[Any]
+    original: int | None  # the address of the cached operator or executor that it was made for
+    graph: SymbolGraph
+    operators: int
+    method: str
+    copy: Any = None
+
+
+def graph_of(mx: Any, symbol: Any, recording: Recording) -> tuple[SymbolGraph, int]:
+    """With its number of operators. `tojson` would drop AMP's casts, and in MXNet 1.6 cannot be told not to."""
+    text = ctypes.c_char_p()
+    mx.base.check_call(mx.base._LIB.MXSymbolSaveToJSON(symbol.handle, ctypes.byref(text)))
+    graph = read_symbol(text.value or b"")
+    for operator in {node.op for node in graph.nodes}:
+        recording.admit(operator)
+    return graph, sum(node.op != "null" for node in graph.nodes)
+
+
+def note_output(recording: Recording, outputs: list[Output]) -> Handler:
+    arrays, pacer = recording.arrays, recording.pacer
+
+    def note(name: bytes, operator: bytes | None, array: Handle) -> None:
+        names = name.decode(errors="replace"), operator.decode() if operator else None
+        interval = pacer.visit([array])
+        if interval is None:
+            return outputs.append(Output(*names))
+        shape = arrays.shape(array)
+        outputs.append(Output(*names, arrays.device(array), shape, arrays.bytes(array, shape), interval))
+
+    return lambda *shown: recording.guarded(note, *shown)
+
+
+def end_pass(recording: Recording, backward_pass: BackwardPass, start: int, arrays: Sequence[Handle] = ()) -> None:
+    """A backward pass is over once the gradients are written."""
+    pacer = recording.pacer
+    pacer.visit([*recording.gradients(), *arrays])
+    if pacer.start and pacer.end > start:
+        backward_pass.interval = (max(start, pacer.start), pacer.end)
+    recording.backward_passes.append(backward_pass)

@@ -1,0 +1,1 @@
+"""Follows the program: hooks record spans, and a pure builder makes steps of them."""

@@ -1,0 +1,216 @@
+"""Makes steps of spans. It is pure: it knows neither MXNet nor a clock, and runs away from the training thread."""
+
+from __future__ import annotations
+
+from collections import deque
+from functools import lru_cache
+from math import prod
+from typing import Iterable, Iterator, NamedTuple
+
+from ...model.shapes import shape_text
+from ...model.window import DATA, TRAIN, VALIDATION, Step
+from .batches import QUIET_SECONDS, Batch, Batches
+from .spans import Backward, Explicit, Fetch, Forward, Read, Shapes, Span, Update, Urgency
+from .turns import Turns, Work, most
+from .waits import Waits
+
+_FIX = "Add this line at the end of each turn of the loop: mxnet_exporter.step(samples=batch_size)"
+_NO_UPDATES = f"Steps cannot be followed: backward passes run, but no Trainer or Module makes an update. {_FIX}"
+_NO_SAMPLES = f"Samples are not counted: it is not clear how many the network is fed. {_FIX}"
+_NO_LOADER = "Data wait is not measured: the loop's batches come from no DataLoader or DataIter."
+_WRAPPED_LOADER = "Data wait is not measured: the loader is inside another iterator, whose own time cannot be seen."
+_PASSES_WITHOUT_UPDATE, _ACCUMULATED_WITHOUT_UPDATE, _WITHOUT_UPDATE_AT_THE_END = 40, 1100, 3
+_STEPS_BEFORE_A_NOTE = 10
+
+
+class Note(NamedTuple):
+    text: str
+    logged: bool  # else it is only on the page
+
+
+class Habits(NamedTuple):
+    """What the latest training steps were like, for the mapper."""
+
+    signatures: frozenset[tuple[int, bool, bool]] = frozenset()  # of their forward calls
+    last_optimizer: int | None = None  # whose update ends them; 0 for the script's own step()
+    training_seconds: float = 0.0
+    validation_seconds: float = 0.0
+
+
+class StepBuilder:
+    def __init__(self) -> None:
+        self.habits = Habits()
+        self.last_mark = 0  # of the last step that was made
+        self._batches, self._turns, self._waits = Batches(), Turns(), Waits()
+        self._work = Work()
+        self._explicit = False  # the script calls step(), so nothing else ends one
+        self._saw_backward = False
+        self._number = 0
+        self._ended_at: float | None = None
+        self._latest_span_at = 0.0
+        self._wall_offset = 0.0
+        self._loop_threads: set[int] = set()
+        self._update_thread = 0
+        self._passes_since_update = 0
+        self._accumulates = False
+        self._steps_without_samples = 0
+        self._last_turn: list[Work] = []
+        self._recent: deque[Step] = deque(maxlen=16)
+        self._serialized: deque[Step] = deque(maxlen=64)
+        self._steps: list[Step] = []
+
+    def build(
+        self, spans: Iterable[Span], now: float, wall_offset: float = 0.0, urgency: Urgency = Urgency.ROUTINE
+    ) -> list[Step]:
+        """`wall_offset` turns a span's time into the wall clock's."""
+        self._wall_offset = wall_offset
+        for span in spans:
+            self._add(span)
+        if not self._explicit:
+            quiet = now - self._latest_span_at
+            self._validate(self._batches.release(quiet, urgency))
+            if urgency >= Urgency.FLUSH or quiet > QUIET_SECONDS:
+                self._train(self._turns.settle())
+        steps, self._steps = self._steps, []
+        if steps:
+            self._learn_habits(steps)
+        return steps
+
+    @property
+    def undecided_from(self) -> int | None:
+        return None if self._explicit else self._turns.first_marked or self._batches.first_marked
+
+    def step_with(self, span_number: int) -> Step | None:
+        """The serialized step that holds this span."""
+        return next((step for step in self._serialized if step.mark >= span_number), None)
+
+    def notes(self, at_the_end: bool) -> Iterator[Note]:
+        limit = _ACCUMULATED_WITHOUT_UPDATE if self._accumulates else _PASSES_WITHOUT_UPDATE
+        if at_the_end and not self._last_turn:
+            limit = _WITHOUT_UPDATE_AT_THE_END
+        if self._passes_since_update >= limit:
+            yield Note(_NO_UPDATES, True)
+        if self._steps_without_samples >= _STEPS_BEFORE_A_NOTE:
+            yield Note(_NO_SAMPLES, True)
+        if self._number >= _STEPS_BEFORE_A_NOTE and (self._waits.is_hidden or not self._waits.seen):
+            yield Note(_WRAPPED_LOADER if self._waits.is_hidden else _NO_LOADER, False)
+
+    def _add(self, span: Span) -> None:
+        if isinstance(span, (Fetch, Read)) and self._loop_threads and span.thread not in self._loop_threads:
+            if isinstance(span, Fetch):  # its thread may be about to join the loop
+                self._waits.add(span)
+            return
+        self._latest_span_at = span.end
+        if isinstance(span, Fetch):
+            self._waits.add(span)
+            if span.delivered:
+                self._work.fetched = True
+                self._batches.note_fetch()
+            return
+        self._waits.note(span)
+        if isinstance(span, Read):
+            return self._batches.note_read(span)
+        if len(self._loop_threads) > 1000:
+            self._loop_threads.clear()
+        self._loop_threads.add(span.thread)
+        if isinstance(span, Forward):
+            self._accumulates = span.network.accumulates if span.recorded else self._accumulates
+            self._batches.add(span)
+            self._validate(self._batches.release())
+        elif isinstance(span, Backward):
+            self._saw_backward = True
+            self._passes_since_update += 1
+            self._take_pass()
+        elif isinstance(span, Update):
+            self._update(span)
+        elif isinstance(span, Explicit):
+            self._end_explicit_step(span)
+
+    def _take_pass(self) -> None:
+        validation, training = self._batches.sort_out()
+        self._validate(validation)
+        self._work.add_pass(training)
+
+    def _update(self, span: Update) -> None:
+        self._passes_since_update = 0
+        if self._explicit:
+            return
+        if self._batches.holds_any or not self._saw_backward:
+            self._take_pass()
+        work, self._work = self._work, Work()
+        work.optimizer, work.told, work.last, self._update_thread = span.optimizer, span.told, span, span.thread
+        self._train(self._turns.add(work))
+        if work.optimizer == self._turns.leader:
+            self._batches.step_ended(work.trained)
+
+    def _end_explicit_step(self, span: Explicit) -> None:
+        self._explicit, self._passes_since_update = True, 0
+        work, self._work = self._work, Work()
+        work.add_pass(self._batches.take_all())
+        work.last, self._update_thread = span, span.thread
+        self._last_turn = [*self._turns.take_all(), work]
+        self._emit(self._last_turn, TRAIN, span.samples)
+        self._steps_without_samples = 0
+
+    def _train(self, turns: Iterable[list[Work]]) -> None:
+        for self._last_turn in turns:
+            known = self._emit(self._last_turn, TRAIN).samples is not None
+            self._steps_without_samples = 0 if known else self._steps_without_samples + 1
+
+    def _validate(self, batches: Iterable[Batch]) -> None:
+        for batch in batches:
+            if self._explicit:
+                self._work.add_pass(batch.calls)
+                continue
+            self._train(self._turns.settle())
+            work = Work()
+            work.add_pass(batch.calls)
+            work.last, work.fingerprint = batch.calls[-1], 0
+            self._emit([work], VALIDATION)
+
+    def _emit(self, works: list[Work], phase: str, samples: int | None = None) -> Step:
+        last = works[-1].last
+        waits = self._waits.take((last.thread, self._update_thread), last.end)
+        if self._ended_at is None:
+            starts = (*(work.start for work in works), *(fetch.start for fetch in waits))
+            self._ended_at = min((start for start in starts if start is not None), default=last.start)
+        start, self._ended_at = self._ended_at, max(last.end, self._ended_at)
+        shape, size = _describe(tuple(shapes for work in works for shapes in work.shapes))
+        self._number += 1
+        step = Step(
+            self._number,
+            last.phase or phase,
+            int((start + self._wall_offset) * 1e6),
+            self._ended_at - start,
+            most(work.samples for work in works) if samples is None else samples,
+            shape=shape,
+            size=size,
+            serialized=last.serialized or any(work.serialized for work in works),
+            network=next((work.fingerprint for work in works if work.optimizer == self._turns.leader), 0),
+            mark=last.number,
+        )
+        if waits and not (self._waits.is_hidden and any(fetch.wrapped for fetch in waits)):
+            step.parts[DATA] = sum(fetch.end - fetch.start for fetch in waits)
+        self._steps.append(step)
+        self.last_mark = step.mark
+        if step.serialized:
+            self._serialized.append(step)
+        return step
+
+    def _learn_habits(self, steps: list[Step]) -> None:
+        self._recent.extend(step for step in steps if not step.serialized and step.number > 1)
+        seconds = []
+        for is_validation, before in ((False, self.habits.training_seconds), (True, self.habits.validation_seconds)):
+            alike = sorted(step.seconds for step in self._recent if (step.phase == VALIDATION) == is_validation)
+            alike = alike[:-1] or alike  # the longest may hold a pause
+            seconds.append(sum(alike) / len(alike) if alike else before)
+        signatures = frozenset(signature for work in self._last_turn for signature in work.signatures)
+        self.habits = Habits(signatures, self._last_turn[-1].optimizer if self._last_turn else None, *seconds)
+
+
+@lru_cache(maxsize=512)
+def _describe(calls: tuple[Shapes, ...]) -> tuple[str, int]:
+    shapes = [shape for call in dict.fromkeys(calls) for shape in call]
+    if len(shapes) > 16:
+        shapes = list(dict.fromkeys(shapes))[:32]
+    return ", ".join(map(shape_text, shapes)), sum(map(prod, shapes))

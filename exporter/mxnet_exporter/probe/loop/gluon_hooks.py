@@ -1,0 +1,134 @@
+"""Records the calls of Gluon's networks, and its trainers' updates."""
+
+from __future__ import annotations
+
+import numbers
+import threading
+import time
+from typing import Any, Iterable
+
+from ..mxnet.arrays import Arrays
+from ..patches import Function, Patches, with_subclasses
+from .networks import KnownBlock, KnownBlocks, first_weights
+from .recorder import NOT_READ, Recorder
+from .spans import Forward, Recurrence, Update
+
+_MOST_INPUTS = 64
+_MADE_BY = "_mxnet_exporter_made_by"  # on an output's handle, since an array takes no attributes
+
+
+def install(mx: Any, patches: Patches, recorder: Recorder) -> None:
+    hooks = _GluonHooks(mx, recorder)
+    patches.wrap(mx.gluon.rnn.rnn_layer._RNNLayer, "__call__", hooks.wrap_recurrent_layer)
+    for block in with_subclasses(mx.gluon.Block):
+        if "__call__" in vars(block):  # the use_np decorator copies it into a class
+            patches.wrap(block, "__call__", hooks.wrap_block)
+    patches.wrap(mx.gluon.HybridBlock, "_call_cached_op", hooks.wrap_block)  # for a script that calls forward()
+    for method in ("step", "update"):
+        patches.wrap(mx.gluon.Trainer, method, hooks.wrap_trainer)
+
+
+class _GluonHooks:
+    def __init__(self, mx: Any, recorder: Recorder) -> None:
+        self._recorder, self._autograd = recorder, mx.autograd
+        self._array, self._arrays = mx.nd.NDArray, Arrays(mx)
+        self._known = KnownBlocks(mx.gluon.rnn.RecurrentCell)
+
+    def wrap_block(self, original: Function) -> Function:
+        recorder, thread = self._recorder, self._recorder.thread
+
+        def call(block: Any, /, *inputs: Any, **named: Any) -> Any:
+            if thread.in_network or thread.loading:
+                return original(block, *inputs, **named)
+            begun = recorder.guarded(self._begin, block, (*inputs, *named.values()))
+            if begun is None:  # a block with no parameters or no arrays: the networks are those that it calls
+                return original(block, *inputs, **named)
+            try:
+                thread.in_network = True
+                if recorder.mapper and recorder.mapper.is_following(begun[0], begun[1].first_weights):
+                    outputs = recorder.mapper.call_block(original, block, inputs, named)
+                else:
+                    outputs = original(block, *inputs, **named)
+            finally:
+                thread.in_network = False
+            recorder.guarded(self._finish, *begun, outputs)
+            return outputs
+
+        return call
+
+    def _begin(self, block: Any, inputs: Iterable[Any]) -> tuple[Forward, KnownBlock] | None:
+        start, known = time.perf_counter(), self._known.of(block)
+        network = known.network
+        arrays = self._arrays_in(inputs, []) if network else []
+        if not network or not arrays:
+            return None
+        span = Forward(
+            threading.get_ident(),
+            start,
+            start,
+            network=network,
+            shapes=tuple([array.shape for array in arrays]),
+            device=self._arrays.device(arrays[0].handle),
+            recorded=self._autograd.is_recording(),
+            training=self._autograd.is_training(),
+            scope=self._recorder.thread.scope,
+        )
+        if len(arrays) > 1:
+            span.continues = any(getattr(array.handle, _MADE_BY, None) == network.key for array in arrays)
+        if network.recurrence == Recurrence.TIME_MAJOR:
+            self._recorder.thread.hints = ()
+        return span, known
+
+    def _finish(self, span: Forward, known: KnownBlock, outputs: Any) -> None:
+        recorder, arrays = self._recorder, self._arrays_in((outputs,), [])
+        if not known.is_settled:
+            known.settle()
+            known.is_settled, span.network = True, known.network or span.network
+        if len(span.shapes) > 1:
+            for array in arrays:
+                setattr(array.handle, _MADE_BY, span.network.key)
+        if span.network.recurrence == Recurrence.TIME_MAJOR:
+            span.hints = recorder.thread.hints
+        span.end = time.perf_counter()
+        recorder.add(span)
+        recorder.read, recorder.latest_weights = NOT_READ, known.first_weights
+        if recorder.mapper:
+            recorder.mapper.after_forward(span)
+        if not span.training:
+            recorder.mark(span, lambda: [array.handle for array in arrays[:1]])
+
+    def _arrays_in(self, values: Iterable[Any], found: list[Any], depth: int = 0) -> list[Any]:
+        for value in values:
+            if len(found) == _MOST_INPUTS:
+                break
+            if isinstance(value, self._array):
+                found.append(value)
+            elif depth < 4 and isinstance(value, (list, tuple, dict)):
+                items = list(dict.values(value)) if isinstance(value, dict) else value
+                self._arrays_in(items[:_MOST_INPUTS], found, depth + 1)
+        return found
+
+    def wrap_recurrent_layer(self, original: Function) -> Function:
+        def note_batch(layer: Any, inputs: Any) -> None:
+            if isinstance(inputs, self._array) and len(inputs.shape) == 3:
+                self._recorder.thread.hints = (inputs.shape[layer._layout.find("N")],)
+
+        def call(layer: Any, /, *inputs: Any, **named: Any) -> Any:
+            self._recorder.guarded(note_batch, layer, inputs[0] if inputs else None)
+            return original(layer, *inputs, **named)
+
+        return call
+
+    def wrap_trainer(self, original: Function) -> Function:
+        def step(trainer: Any, batch_size: Any, *others: Any, **named: Any) -> Any:
+            start = time.perf_counter()
+            result = original(trainer, batch_size, *others, **named)
+            self._recorder.guarded(self._updated, trainer, batch_size, start)
+            return result
+
+        return step
+
+    def _updated(self, trainer: Any, batch_size: Any, start: float) -> None:
+        told = int(batch_size) if isinstance(batch_size, (int, numbers.Integral)) else None
+        span = Update(threading.get_ident(), start, time.perf_counter(), optimizer=id(trainer), told=told)
+        self._recorder.end(span, lambda: first_weights(trainer._params), trainer)

@@ -1,0 +1,115 @@
+"""Where the hooks put their spans, from any thread. It decides nothing, and never waits."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import time
+from collections import deque
+from typing import TYPE_CHECKING, Any, Callable, Iterable, Sequence, TypeVar
+
+from ...health import Health
+from ...model.window import SPAN_MARK, TRAIN, VALIDATION
+from ..faults import ours
+from ..mxnet.marks import Handle
+from ..mxnet.profiling import Profiling
+from .spans import Explicit, Span
+
+if TYPE_CHECKING:
+    from ..layers.mapper import Mapper
+
+T = TypeVar("T")
+NOT_READ, WAITED_FOR, VALUES_READ = range(3)
+_MOST_QUEUED = 200_000
+_MOST_PHASES = 16
+_SECONDS_BETWEEN_MARKS = 0.05  # while no trace is being taken
+_FIRST_STEPS = 6
+
+
+class _Thread(threading.local):
+    in_network = False
+    loading = False  # a block that is called meanwhile is a transform
+    scope = 0
+    hints: tuple[int, ...] = ()
+
+
+class Recorder:
+    def __init__(self, profiling: Profiling) -> None:
+        self.health = Health("steps")
+        self.active = True
+        self.thread = _Thread()
+        self.profiling = profiling
+        self.mapper: Mapper | None = None
+        self.numbers = itertools.count(1)  # for spans and for scopes
+        self.read = VALUES_READ  # how far the results of the latest pass have been read
+        self.ends = 0  # spans so far that may have ended a step
+        self.on_mark: Callable[[], None] = lambda: None
+        self.on_first_steps: Callable[[], None] = lambda: None
+        self.latest_weights: Callable[[], Sequence[Handle]] = tuple  # of the network that was called last
+        self._spans: deque[Span] = deque()
+        self._phase: str | None = None
+        self._phases = {TRAIN, VALIDATION}
+        self._marked_at = 0.0
+
+    def guarded(self, work: Callable[..., T], *arguments: Any) -> T | None:
+        """Runs a hook's own part. A fault in it turns the hooks off for a while; the script's exceptions pass."""
+        if not (self.active and self.health.on):
+            return None
+        started = time.perf_counter()
+        try:
+            result = work(*arguments)
+        except Exception as error:
+            self.health.failed(ours(error))
+            return None
+        self.health.cpu_seconds += time.perf_counter() - started
+        return result
+
+    def add(self, span: Span) -> None:
+        span.number, span.phase = next(self.numbers), self._phase
+        span.serialized = self.mapper is not None and self.mapper.recording is not None
+        if len(self._spans) < _MOST_QUEUED:
+            self._spans.append(span)
+        else:
+            self.health.dropped += 1
+
+    def take(self) -> Iterable[Span]:
+        return [self._spans.popleft() for _ in range(len(self._spans))]
+
+    def mark(self, span: Span, written: Callable[[], Sequence[Handle]]) -> None:
+        """After a span that may end a step. `written` gives arrays that are complete when the engine has ended it."""
+        self.ends += 1
+        if self.ends == _FIRST_STEPS:
+            self.on_first_steps()
+        profiling = self.profiling
+        due = profiling.plan.trace or span.serialized or span.end - self._marked_at > _SECONDS_BETWEEN_MARKS
+        if due and profiling.marks and profiling.profiler and profiling.recording:
+            self._marked_at = span.end
+            profiling.marks.push(f"{SPAN_MARK}{span.number}", written())
+            profiling.profiler.pause_if_forgotten()
+            self.on_mark()
+
+    def end(self, span: Span, written: Callable[[], Sequence[Handle]], optimizer: Any) -> None:
+        """Adds an update, or the script's own end of a step."""
+        self.thread.in_network = self.thread.loading = False  # in case a signal's exception cut a hook short
+        self.add(span)
+        self.read = NOT_READ
+        if self.mapper:
+            self.mapper.after_update(span, optimizer)
+        self.mark(span, written)
+
+    def explicit_step(self, samples: int | None) -> None:
+        def add() -> None:
+            now, count = time.perf_counter(), None if samples is None else max(int(samples), 0)  # it may be NumPy's
+            self.end(Explicit(threading.get_ident(), now, now, samples=count), self.latest_weights, None)
+
+        self.guarded(add)
+
+    def set_phase(self, name: str | None) -> str | None:
+        """Returns the one before."""
+        if name is not None and name not in self._phases:
+            if len(self._phases) < _MOST_PHASES:
+                self._phases.add(name)
+            else:
+                name = "(other)"
+        previous, self._phase = self._phase, name
+        return previous

@@ -1,0 +1,1 @@
+"""Drives MXNet's profiler and engine."""

@@ -1,0 +1,190 @@
+"""MXNet's profiler, through its C functions. docs/internals.md explains each move."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import tempfile
+import threading
+import time
+from typing import Any, Mapping
+
+from ...model.records import device_name
+
+CONFIGURE = "MXSetProcessProfilerConfig"
+SET_STATE = "MXSetProcessProfilerState"
+PAUSE = "MXProcessProfilePause"
+DUMP = "MXDumpProcessProfile"
+_GPUS_IN_A_CUDA_BUILD = 32
+_FORGOTTEN_SECONDS = 60.0
+_DEVICE_IN_HEADER = re.compile(rb'"args": \{\s*"name": "([cg]pu[ /]\w+/?)"')
+
+
+class ProfilerError(RuntimeError):
+    pass
+
+
+class Profiler:
+    """Every call needs `lock`, which is also held across a fork."""
+
+    def __init__(self, mx: Any) -> None:
+        self.lock = threading.RLock()
+        self.held = False
+        self.recording = False
+        self.interrupted = False  # it has been stopped, so its memory counters have drifted
+        self.devices: list[str] = []  # known once the header is spent, which happens once per process
+        self.untimed_calls = 0
+        self.lib = mx.base._LIB
+        # Version 2 dropped the suffix. Indexing gives functions that no patch on `lib` touches.
+        self.print_name = "MXAggregateProfileStatsPrint" + ("Ex" if mx.__version__.startswith("1") else "")
+        self.functions = {name: self.lib[name] for name in (CONFIGURE, SET_STATE, PAUSE, DUMP, self.print_name)}
+        self._has_cuda = mx.runtime.Features().is_enabled("CUDA")
+        self._options: dict[str, object] = {}
+        self._filename: str | None = None
+        self._recorded = 0.0
+        self._since = self._paused_at = 0.0
+        self._marks_undrained = 0
+        self._tables: list[str] = []
+
+    def _check(self, status: int) -> None:
+        if status:
+            message = self.lib.MXGetLastError().decode(errors="replace")
+            raise ProfilerError(" ".join(message.split())[-300:])
+
+    def configure(self, options: Mapping[str, object]) -> None:
+        strings = ctypes.c_char_p * len(options)
+        keys, values = (strings(*(os.fsencode(str(item)) for item in items)) for items in zip(*options.items()))
+        self._check(self.functions[CONFIGURE](len(options), keys, values, None))
+
+    def table(self, reset: bool, *form: int) -> bytes:
+        """Also writes what is queued to the trace file. `form` is format, sort key and direction."""
+        text = ctypes.c_char_p()
+        self._check(self.functions[self.print_name](ctypes.byref(text), int(reset), *(form or (0, 0, 0))))
+        return text.value or b""
+
+    def _write_to(self, filename: str) -> None:
+        """MXNet unlinks `filename`, so it is only ever a file of ours."""
+        if filename != self._filename:
+            self._filename = None
+            self.configure({**self._options, "filename": filename})
+            self._filename = filename
+
+    def take(self, *, c_api: bool, memory: bool) -> None:
+        self._options = {
+            "profile_symbolic": True,
+            "profile_imperative": True,
+            "profile_memory": memory,
+            "profile_api": c_api,
+            "aggregate_stats": True,
+            "continuous_dump": False,
+        }
+        self._set_state(False)
+        if not self.devices:
+            # Append mode outlives the timer thread that it starts. Without it, a dump turns output off.
+            self.configure({**self._options, "filename": "", "continuous_dump": True, "dump_period": 0.001})
+        self._filename = None
+        self._outlast_timer()
+        self.held = True
+        self._set_state(True)
+        self.recording, self._since = True, time.monotonic()
+        if self.devices:
+            self.table(reset=True)
+        else:
+            self._spend_header()
+
+    def _outlast_timer(self) -> None:
+        for attempts_left in range(20, -1, -1):
+            try:
+                self._write_to("")
+                time.sleep(0.003)
+                self._filename = None
+                return self._write_to("")
+            except ProfilerError:
+                if not attempts_left:
+                    raise
+                time.sleep(0.003)
+
+    def _spend_header(self) -> None:
+        header = b""
+        try:
+            with tempfile.TemporaryDirectory(prefix="mxnet-exporter-header-") as directory:
+                path = os.path.join(directory, "trace")
+                self._write_to(path)
+                self.table(reset=True)
+                with open(path, "rb") as file:
+                    header = file.read(1 << 20)
+        except OSError:
+            pass
+        self._write_to("")
+        self.table(reset=True)
+        self.devices = [device_name(name.decode()) for name in _DEVICE_IN_HEADER.findall(header)]
+        if "cpu shared" not in self.devices:  # a full disk, or the script had the header first
+            gpus = [f"gpu/{index}" for index in range(_GPUS_IN_A_CUDA_BUILD * self._has_cuda)]
+            self.devices = [*(f"cpu/{index}" for index in range(cpu_slots())), *gpus, "cpu pinned", "cpu shared"]
+
+    def _set_state(self, running: bool) -> None:
+        self._check(self.functions[SET_STATE](int(running), 0, None))
+
+    def record(self, recording: bool) -> None:
+        if self.held and recording != self.recording:
+            self._set_state(recording)
+            self._count_time()
+            self.recording = recording
+            self.interrupted = True
+
+    def _count_time(self) -> None:
+        now = time.monotonic()
+        self._recorded += (now - self._since) * self.recording
+        self._since = now
+
+    def _queue_table(self, filename: str) -> None:
+        for attempts_left in range(64, -1, -1):
+            try:
+                self._write_to(filename)
+                return self._tables.append(self.table(reset=True).decode(errors="replace"))
+            except ProfilerError as error:
+                # A call during which the clock went back fails a check, and the dump stops there.
+                if not attempts_left or "timestamp_" not in str(error):
+                    raise
+                self.untimed_calls += 1
+
+    def pause_if_forgotten(self) -> None:
+        """For the training thread, and free of locks: if the probe is stuck, MXNet's queue must not grow for ever."""
+        self._marks_undrained += 1
+        if self._marks_undrained > 200 and not self._paused_at and time.monotonic() - self._since > _FORGOTTEN_SECONDS:
+            self._paused_at = time.monotonic()
+            self.functions[PAUSE](1, 0, None)
+
+    def drain(self, fragment: str | None) -> tuple[str, float]:
+        """The tables since the last drain, and the seconds they cover. Appends the trace to `fragment`."""
+        if self.held:
+            self._count_time()
+            self._marks_undrained = 0
+            if self._paused_at:
+                self.functions[PAUSE](int(not self.recording), 0, None)
+                self._recorded, self._paused_at = max(self._recorded - (self._since - self._paused_at), 0.0), 0.0
+            self._queue_table(fragment or "")
+        result = "\n".join(self._tables), self._recorded
+        self._tables, self._recorded = [], 0.0
+        return result
+
+    def release(self, *, keep_table: bool = True) -> None:
+        """Leaves the profiler stopped, with nothing to write at exit."""
+        if not self.held:
+            return
+        try:
+            self.record(False)
+            if keep_table:
+                self._queue_table("")
+        finally:
+            self.held = self.recording = False
+            self._set_state(False)
+            self.configure({**self._options, "filename": "", "aggregate_stats": False})
+            if keep_table:
+                self.functions[DUMP](1, 0, None)
+
+
+def cpu_slots() -> int:
+    """The profiler has a slot for each core that OpenMP sees."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,119 @@
+"""Our use of the profiler: when it is ours, when it records, and when we must leave it."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import contextmanager, suppress
+from typing import Any, Callable, Iterator
+
+from ...health import Health
+from ...log import logger
+from ...settings import Settings
+from ..patches import Patches
+from .contexts import Existing, find_existing, watch_cpu_contexts
+from .marks import Marks
+from .profiler import cpu_slots
+from .schedule import Plan, Schedule
+from .sharing import SharedProfiler
+
+_BULKING = ("MXNET_EXEC_BULK_EXEC_TRAIN", "MXNET_EXEC_BULK_EXEC_INFERENCE")
+_OLDEST = (1, 6)
+
+
+class Profiling:
+    def __init__(self, settings: Settings) -> None:
+        self.profiler: SharedProfiler | None = None
+        self.marks: Marks | None = None
+        self.schedule = Schedule(settings.mode, settings.trace_budget, settings.interval)
+        self.plan = Plan(min(settings.interval, 0.3), settings.mode == "full" or settings.trace_budget > 0)
+        self.may_trace = True
+        self.fragment: str | None = None  # the trace of the window being made
+        self.imported_earlier = False
+        # Another source may need more than the plan gives.
+        self.trace_needed: Callable[[], bool] = bool
+        self.recording_needed: Callable[[], bool] = bool
+        self._settings = settings
+        self._existing = Existing()
+        self._refusal = ""
+        self._closed = False
+        self._variables_set: list[str] = []
+
+    @property
+    def recording(self) -> bool:
+        """Whether the profiler records for us. Our marks have no place in the script's own profile."""
+        return self.profiler is not None and self.profiler.recording
+
+    @property
+    def absence(self) -> str:
+        """Why the profiler is not ours, when that is no fault."""
+        if self.profiler and self.profiler.with_script and not self._refusal:
+            return "the script uses mx.profiler: operator and memory metrics rest until its final dump()"
+        return self._refusal
+
+    @property
+    def memory_complete(self) -> bool | None:
+        if self._settings.mode == "light" or not (self.profiler and self.profiler.held):
+            return None
+        return not (self._existing.arrays or self.profiler.interrupted)
+
+    def attach(self, mx: Any, patches: Patches, health: Health) -> None:
+        if tuple(map(int, re.findall(r"\d+", mx.__version__)[:2])) < _OLDEST:
+            self._refusal = f"no operator metrics: they need MXNet 1.6 or later, and this is {mx.__version__}"
+            return
+        if self.imported_earlier:
+            self._existing = find_existing(mx)
+        self.marks, profiler = Marks(mx), SharedProfiler.of(mx)
+        slots = sum(device.startswith("cpu/") for device in profiler.devices) or cpu_slots()
+        watch_cpu_contexts(mx, patches, slots, lambda cpu: self._step_aside_for(cpu, health))
+        with profiler.lock:  # or the probe's thread might take it first
+            self.profiler = profiler
+            if self._existing.highest_cpu >= slots:
+                self._step_aside_for(self._existing.highest_cpu, health)
+            elif self._settings.mode != "light":
+                self._variables_set = [name for name in _BULKING if name not in os.environ]
+                os.environ.update(dict.fromkeys(self._variables_set, "0"))
+            # Only now may C API events be on: a later start could race a call on another thread, and abort.
+            self.record(True, c_api=self._settings.c_api)
+        if self.memory_complete is False:
+            logger.warning("started after arrays were allocated: memory figures leave those out")
+
+    def _step_aside_for(self, cpu: int, health: Health) -> None:
+        if not self._refusal and self.profiler:
+            with self.profiler.lock:
+                self._refusal = f"no more operator metrics: MXNet's profiler would abort on mx.cpu({cpu})"
+                with health.attempt():
+                    self.release()
+                health.stood_aside(self._refusal)
+
+    def record(self, recording: bool, c_api: bool = False) -> None:
+        """Takes the profiler if it is free."""
+        profiler = self.profiler
+        if profiler is None:
+            return
+        with profiler.lock:
+            if not profiler.held and not self.absence and not self._closed:
+                steady = self._settings.mode != "light"
+                profiler.take(c_api=c_api and steady, memory=steady)
+            profiler.record(recording)
+
+    def release(self) -> None:
+        if self.profiler:
+            with self.profiler.lock:
+                self.profiler.release()
+
+    @contextmanager
+    def released_on_failure(self) -> Iterator[None]:
+        """Whatever broke, a profiler that nobody drains grows without bound."""
+        try:
+            yield
+        except Exception:
+            with suppress(Exception):
+                self.release()
+            raise
+
+    def close(self) -> None:
+        """The profiler stays ours for a last window, but is not taken again."""
+        self._closed = True
+        for name in self._variables_set:
+            os.environ.pop(name, None)

@@ -1,0 +1,124 @@
+"""Decides how long the next window is, and whether it is recorded and traced."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from ...model.records import OPERATOR_SECTIONS
+from ...model.window import OWN_PREFIX
+
+_RESERVE_SECONDS = 120.0  # of budget, saved for when something looks wrong
+_MOST_CALLS_AT_ONCE = 100_000  # about 100 MB of trace
+_CALLS_IN_A_WINDOW = 8000
+_CALLS_IN_A_BURST = 2000
+_LIGHT_REST = 60.0  # times as long as the recording before it
+_SECTION = re.compile(rf"^(?:{'|'.join(OPERATOR_SECTIONS)})\n=+\n(?:.+\n)*", re.MULTILINE)
+_COUNT = re.compile(rf"^({OWN_PREFIX})?.*?[ ](\d+)(?: +[\d.]+){{4}}$", re.MULTILINE)
+
+
+def calls_in(table: str) -> tuple[int, int]:
+    """All the calls in a window's table, and those of them that are the script's and not our marks."""
+    rows = [row for section in _SECTION.findall(table) for row in _COUNT.findall(section)]
+    return sum(int(count) for _, count in rows), sum(int(count) for ours, count in rows if not ours)
+
+
+class Plan(NamedTuple):
+    seconds: float
+    trace: bool
+    record: bool = True
+
+
+class Schedule:
+    """Half the budget pays for routine bursts. The other half fills a reserve, which starts full."""
+
+    def __init__(self, mode: str, budget: float, interval: float) -> None:
+        self._mode, self._budget, self._longest = mode, budget, interval
+        self._routine = 0.0
+        self._reserve = budget * _RESERVE_SECONDS
+        self._cost_per_call = 30e-6
+        self._call_rate = 0.0
+        self._step_seconds = 0.0
+        self._burst_left = 0.0
+        self._rest_left = 0.0
+        self._from_reserve = False
+
+    def observe(self, seconds: float, recorded: float, calls: int, steps: int, trace_cpu: float | None) -> None:
+        """`trace_cpu` is what the window's trace cost, if it had one."""
+        earned = self._budget * seconds / 2
+        self._routine += earned
+        self._reserve += earned
+        self._burst_left -= seconds
+        self._rest_left -= seconds
+        if recorded > 0:
+            self._call_rate = max(calls / recorded, 0.5 * self._call_rate)
+        if steps and not self._step_seconds:  # training has begun: light mode must not sit out its start
+            self._rest_left = 0.0
+        if steps:
+            self._step_seconds = seconds / steps if steps > 1 else max(seconds, 0.8 * self._step_seconds)
+        elif self._step_seconds:
+            self._step_seconds = min(self._step_seconds + seconds / 2, 30.0)
+        if trace_cpu is not None:
+            if calls >= 200:
+                self._cost_per_call += 0.3 * (trace_cpu / calls - self._cost_per_call)
+            routine = min(trace_cpu, max(self._routine, 0.0)) if self._from_reserve else trace_cpu
+            self._routine -= routine
+            self._reserve -= trace_cpu - routine
+        self._reserve = min(self._reserve, self._budget * _RESERVE_SECONDS)
+        self._routine = min(self._routine, 2 * self._cost(max(self._burst_seconds(), self._interval)) + 2 * earned)
+
+    @property
+    def _interval(self) -> float:
+        """Shorter at high call rates: MXNet queues 2 kB for each call until it is drained."""
+        return min(self._longest, max(_CALLS_IN_A_WINDOW / max(self._call_rate, 1.0), 0.05))
+
+    def _burst_seconds(self) -> float:
+        """Long enough to hold some whole steps: the two at its edges are lost."""
+        calls_per_step = max(self._call_rate * self._step_seconds, 1.0)
+        return max(self._step_seconds * min(max(_CALLS_IN_A_BURST / calls_per_step, 4), 12), 0.05)
+
+    def _cost(self, seconds: float) -> float:
+        return seconds * self._call_rate * self._cost_per_call
+
+    def plan(self, urgent: bool, may_trace: bool = True) -> Plan:
+        if self._mode == "light":
+            return self._plan_light(may_trace)
+        if not may_trace:
+            return Plan(self._interval, False)
+        if self._mode == "full":
+            return Plan(self._interval, True)
+        if self._burst_left < 0.01 or self._routine + self._reserve < 0:
+            self._burst_left = self._next_burst(urgent)
+        return Plan(min(self._burst_left, self._interval), True) if self._burst_left else Plan(self._interval, False)
+
+    def _next_burst(self, urgent: bool) -> float:
+        self._from_reserve = urgent
+        credit = self._routine + (self._reserve if urgent else min(self._reserve, 0.0))
+        burst = self._burst_seconds()
+        if credit <= 0 or credit < self._cost(burst):
+            return 0.0
+        if burst >= self._interval:
+            return burst
+        # The reserve must outlast the seconds that a verdict takes.
+        return (
+            self._interval
+            if self._cost(self._interval) <= credit / (12 if urgent else 1)
+            else max(burst, min(credit / 12 / max(self._cost(1.0), 1e-9), self._interval))
+        )
+
+    def _light_rest(self) -> float:
+        return min(max(_LIGHT_REST * self._burst_seconds(), 15.0), 60.0)
+
+    def _plan_light(self, may_trace: bool) -> Plan:
+        if self._burst_left < 0.01 and self._rest_left <= 0:
+            self._burst_left = min(self._burst_seconds(), 5.0)
+            self._rest_left = self._burst_left + self._light_rest()
+        if self._burst_left < 0.01:
+            return Plan(self._longest, False, record=False)
+        self._from_reserve = True
+        affordable = self._routine + self._reserve > self._cost(self._burst_left)
+        return Plan(min(self._burst_left, self._interval), may_trace and affordable)
+
+    def too_much(self, seconds: float) -> bool:
+        """Tracing slower than training issues calls would make each window longer than the last."""
+        return self._call_rate * seconds > _MOST_CALLS_AT_ONCE

@@ -1,0 +1,20 @@
+"""Everything that is measured. A new source is one file here, and one line in the list."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from .source import Source
+
+# Read in this order: the steps after the profiler, whose marks they explain, and the layers after the steps.
+_MODULES = (
+    "profiler",
+    "steps",
+    "layers",
+    "cpu_wait",
+    "copies",
+    "user_ranges",
+    "process",
+    "gpus",
+)  # fmt: skip
+SOURCES: list[type[Source]] = [import_module(f"{__name__}.{name}").SOURCE for name in _MODULES]

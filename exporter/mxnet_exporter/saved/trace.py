@@ -1,0 +1,104 @@
+"""The profile of a saved trace, in bounded memory."""
+
+from __future__ import annotations
+
+import tempfile
+from collections import Counter
+from operator import itemgetter
+from typing import IO, Iterable, Sequence, Tuple
+
+from ..detect.diagnoses import diagnosed
+from ..model.kinds import OTHER
+from ..model.records import Call, Row, TraceBatch
+from ..model.report import Profile, UserCounter, UserRange
+from ..model.window import Node
+from ..read.trace import TraceReader
+from ..stats.engine_steps import by_start
+from ..stats.profile import profile_of
+from ..stats.totals import Totals
+from .time_order import TimeOrder
+from .trace_steps import TraceSteps
+
+NO_END = "The trace has no end: it is still being written, or was cut. A cut can lose a whole device's calls."
+_MOST_NAMES = 10_000
+_MOST_DEVICES = 1000
+_SCRATCH_IN_MEMORY_BYTES = 16_000_000
+
+
+def profile_of_trace(
+    source: str, reader: TraceReader, batches: Iterable[TraceBatch], nodes: Sequence[Node] | None
+) -> Profile | None:
+    """None if there is no trace event in it."""
+    with tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY_BYTES) as scratch:
+        events = _Events(scratch)
+        for batch in batches:
+            events.gather(batch)
+        if not reader.events:
+            return None
+        profile = _profile(source, events, TraceSteps(nodes))
+    if not reader.ended:
+        profile.warnings.append(NO_END)
+    if reader.damaged:
+        profile.warnings.append(f"Events that were cut or damaged, and are left out: {reader.damaged}.")
+    if not reader.devices:
+        profile.warnings.append("The trace's start is missing, so devices are unknown and calls may be lost.")
+    elif not profile.operators and reader.ended:
+        profile.warnings.append(
+            "The trace holds no operator call. Profile with profile_imperative=True and profile_symbolic=True, "
+            "and call mx.nd.waitall() before the dump."
+        )
+    return diagnosed(profile)
+
+
+class _Events:
+    """Calls and memory samples wait here to be put in time order. The rest can be summed as it comes."""
+
+    def __init__(self, scratch: IO[bytes]) -> None:
+        self.totals = Totals()
+        self.calls: TimeOrder[Call] = TimeOrder(scratch, Call, by_start)
+        self.memory: dict[str, TimeOrder[tuple[int, int]]] = {}
+        self.markers: Counter[tuple[str, str]] = Counter()
+        self.counters: dict[tuple[str, str], tuple[int, float]] = {}
+        self._scratch = scratch
+
+    def gather(self, batch: TraceBatch) -> None:
+        self.calls.add(batch.calls)
+        for device, samples in batch.memory.items():
+            if device not in self.memory and len(self.memory) < _MOST_DEVICES:
+                self.memory[device] = TimeOrder(self._scratch, Tuple[int, int], itemgetter(0))
+            if device in self.memory:
+                self.memory[device].add(samples)
+        for item in batch.ranges:
+            if item.duration is None:
+                key = (item.domain, item.name)
+                self.markers[key if key in self.markers or len(self.markers) < _MOST_NAMES else (OTHER, OTHER)] += 1
+            else:
+                seconds = item.duration / 1e6
+                self.totals.add_range(Row(item.domain, item.name, 1, seconds, seconds, seconds), _MOST_NAMES)
+        for value in batch.counters:
+            latest = self.counters.get((value.domain, value.name))
+            if value.time >= latest[0] if latest else len(self.counters) < _MOST_NAMES:
+                self.counters[value.domain, value.name] = (value.time, value.value)
+
+
+def _profile(source: str, events: _Events, steps: TraceSteps) -> Profile:
+    totals, start, end = events.totals, None, 0
+    for calls in events.calls.batches():
+        steps.add(totals.add_calls(calls, _MOST_NAMES))
+        start = calls[0].start if start is None else start
+        end = max(end, calls[-1].start + calls[-1].duration, *(busy.until for busy in totals.busy.values()))
+    totals.traced_seconds = (end - (start or 0)) / 1e6
+    totals.count_traced_calls()
+    for device, order in events.memory.items():
+        for samples in order.batches():
+            totals.add_memory_samples(device, samples)
+        last = totals.curves[device].last
+        if last and end > last[0]:  # the last value holds to the end
+            totals.add_memory_samples(device, [(end, last[1])])
+    profile = profile_of(totals, source, "trace", totals.traced_seconds or None)
+    for row in profile.operators:
+        row.first_seconds = totals.latencies[row.name][row.device or ""].first / 1e6
+    profile.ranges += [UserRange(*key, count, None) for key, count in events.markers.items()]
+    profile.counters = [UserCounter(*key, value) for key, (_, value) in events.counters.items()]
+    steps.finish(profile, events.calls)
+    return profile

@@ -1,0 +1,87 @@
+"""A timed graph as `/graph.json`, reports and metrics give it: each layer once, with all its calls summed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from weakref import WeakKeyDictionary
+
+from ..model.report import Graph, GraphMemory, GraphNode
+from .graph import TimedGraph
+from .snapshot import Snapshot
+
+_MOST_CANDIDATES = 100
+_BASIS = {"activations": "from shapes: every output, though MXNet reuses their memory"}
+_known: WeakKeyDictionary[TimedGraph, list[GraphNode]] = WeakKeyDictionary()  # a graph never changes
+
+
+def layers_of(graph: TimedGraph) -> list[GraphNode]:
+    if graph not in _known:
+        calls: dict[int, list[int]] = {}
+        for index, layer in enumerate(graph.order.layers):
+            calls.setdefault(layer, []).append(index)
+        critical = graph.critical_path()
+        names = {node.layer: node.same_as for node in graph.nodes if node.same_as}
+        _known[graph] = [_layer(graph, indices, names, not critical.isdisjoint(indices)) for indices in calls.values()]
+    return _known[graph]
+
+
+def _layer(graph: TimedGraph, calls: list[int], names: dict[str, str], critical: bool) -> GraphNode:
+    first = graph.nodes[calls[0]]
+    forward, backward = (max((graph.doubts.get((index, way), ()) for index in calls), key=len) for way in (False, True))
+    doubts = max(forward, backward, key=len)[:_MOST_CANDIDATES]
+    memory: Counter[str] = Counter()
+    for index in calls:
+        memory.update(graph.nodes[index].memory())
+    return GraphNode(
+        first.layer,
+        first.operator,
+        [names.get(name, name) for name in first.inputs],
+        first.input_shapes,
+        _total(graph, calls, backward=False),
+        _total(graph, calls, backward=True),
+        not doubts,
+        list(dict.fromkeys(graph.layer_of(other).layer for other in doubts)),
+        first.device if all(graph.nodes[index].device == first.device for index in calls) else None,
+        critical,
+        dict(memory),
+        len(calls),
+        not forward,
+    )
+
+
+def _total(graph: TimedGraph, calls: list[int], backward: bool) -> float | None:
+    known = [time for time in (graph.mean(index, backward) for index in calls) if time is not None]
+    return sum(known) * (len(calls) / len(known) if graph.in_stretches else 1) if known else None
+
+
+def view_of(graph: TimedGraph, peak_bytes: int | None = None) -> Graph:
+    layers = layers_of(graph)
+    sums: Counter[str] = Counter()
+    for layer in layers:
+        sums.update(layer.memory_bytes)
+    memory = [GraphMemory(kind, size, _BASIS.get(kind, "measured: the live arrays")) for kind, size in sums.items()]
+    if memory and peak_bytes is not None:
+        memory += [
+            GraphMemory("remainder", peak_bytes - sum(sums.values()), "workspace, data and other arrays, less reuse"),
+            GraphMemory("profiler peak", peak_bytes, "measured: the profiler's own counter"),
+        ]
+    return Graph(
+        nodes=layers,
+        phase=graph.phase or None,
+        shape=graph.shape or None,
+        steps=graph.steps,
+        attributed_share=graph.attributed_share,
+        update_seconds=graph.update_seconds / graph.steps if graph.steps else None,
+        memory=memory,
+        methods=list(graph.methods),
+    )
+
+
+def live_view(snapshot: Snapshot, phase: str | None = None) -> Graph | None:
+    """With the profiler's recent peak on the graph's devices, if it has seen every allocation."""
+    graph = snapshot.graphs.latest(phase)
+    if graph is None:
+        return None
+    devices = {node.device for node in graph.nodes}
+    peaks = [memory.peak for device, memory in snapshot.totals.memory.items() if device in devices]
+    return view_of(graph, sum(peaks) if peaks and snapshot.latest.memory_complete else None)

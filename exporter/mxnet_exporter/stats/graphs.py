@@ -1,0 +1,99 @@
+"""The last few networks of a live run, by phase and input shape."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from typing import NamedTuple, Sequence
+
+from msgspec import structs
+
+from ..model.kinds import is_update
+from ..model.records import Call
+from ..model.shapes import shape_class
+from ..model.window import TRAIN, LayerMap, Node
+from .graph import TimedGraph
+from .placement import Placement, is_network_work, place_serialized
+
+_MOST_GRAPHS = 8
+_ROUND_SECONDS = 2.0
+_MOST_NODES = 100_000  # in all of them
+
+
+class Graphs(NamedTuple):
+    all: tuple[TimedGraph, ...] = ()  # the most recently measured last
+    unfinished: TimedGraph | None = None  # one that is being timed a stretch at a time, and is not shown yet
+
+    def plus(self, layer_map: LayerMap, calls: Sequence[Call], now: float) -> tuple[Graphs, list[Placement]]:
+        """`calls` are in order of their start, and may go beyond the map."""
+        starts = [call.start for call in calls]
+
+        def between(start: int, end: int) -> Sequence[Call]:
+            return calls[bisect_left(starts, start) : bisect_right(starts, end)]
+
+        own = between(layer_map.start, layer_map.end)
+        if not own and not layer_map.continues:
+            return self._replace(unfinished=None), []
+        # Clipping the gradients, and an optimizer made of ordinary operators, are no work of the network's.
+        updates = {
+            id(call): call
+            for interval in layer_map.updates
+            for call in between(*interval)
+            if is_network_work(call.name) or is_update(call.name)
+        }
+        own = [call for call in own if id(call) not in updates]
+        if layer_map.continues and not (self.unfinished and _has_nodes(self.unfinished, layer_map.nodes)):
+            return self._replace(unfinished=None), []
+        first = self.unfinished if layer_map.continues and self.unfinished else layer_map
+        alike = (graph for graph in self.all if (graph.phase, graph.shape) == (first.phase, first.shape))
+        shown = next((graph for graph in alike if _has_nodes(graph, layer_map.nodes)), None)
+        graph = _resumed(self.unfinished if layer_map.continues else shown, layer_map, now)
+        placements = place_serialized(layer_map, own, graph.order)
+        graph = graph.plus(own, placements, updates.values(), steps=not layer_map.continues)
+        if layer_map.unfinished:
+            return self._replace(unfinished=graph), placements
+        kept = [graph]
+        for other in reversed(self.all):
+            if other is not shown and sum(len(one.nodes) for one in (other, *kept)) <= _MOST_NODES:
+                kept.insert(0, other)
+        return Graphs(tuple(kept[-_MOST_GRAPHS:])), placements
+
+    def find(self, phase: str, shape: str) -> TimedGraph | None:
+        """The latest graph for such an input, unless two different networks take it."""
+        wanted = (phase, shape_class(shape))
+        found = [graph for graph in self.all if (graph.phase, shape_class(graph.shape)) == wanted]
+        exact = [graph for graph in found if graph.shape == shape] or found
+        if len(exact) > 1:
+            layers = [{node.layer for node in graph.nodes} for graph in exact]
+            if any(len(names & layers[-1]) < 0.8 * len(names) for names in layers):
+                return None
+        return exact[-1] if exact else None
+
+    def latest(self, phase: str | None = None) -> TimedGraph | None:
+        """With no phase given: that of training, or else any."""
+        found = [graph for graph in self.all if graph.phase == (phase or TRAIN)] or ([] if phase else self.all)
+        # An epoch's short last batch may be in a round too, and is not what the network usually takes.
+        last_round = [graph for graph in reversed(found) if found[-1].measured_at - graph.measured_at < _ROUND_SECONDS]
+        return max(last_round, key=lambda graph: graph.steps, default=None)
+
+
+def _has_nodes(graph: TimedGraph, nodes: Sequence[Node]) -> bool:
+    return [(node.layer, node.operator) for node in graph.nodes] == [(node.layer, node.operator) for node in nodes]
+
+
+def _resumed(graph: TimedGraph | None, layer_map: LayerMap, now: float) -> TimedGraph:
+    nodes = layer_map.nodes
+    if graph is None:
+        graph = TimedGraph(nodes, layer_map.phase, layer_map.shape)
+    elif layer_map.continues:
+        nodes = list(map(_completed, nodes, graph.nodes))
+    elif layer_map.opens_round or graph.steps >= 3:
+        graph = graph.restarted()
+    return graph.measured(nodes, layer_map.methods, now)
+
+
+def _completed(node: Node, earlier: Node) -> Node:
+    """A step shows the shapes only of the stretch that it timed."""
+    shapes = [new or old for new, old in zip(node.input_shapes, earlier.input_shapes)]
+    return structs.replace(
+        node, input_shapes=shapes, activation_bytes=node.activation_bytes or earlier.activation_bytes
+    )
