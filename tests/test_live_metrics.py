@@ -25,6 +25,7 @@ def test_counters_are_exact_whatever_is_traced(mode):
     exporter = mxnet_exporter.start(port=0, mode=mode, interval=0.05, trace_budget=0.001)
     for _ in range(10):
         dots(3000)
+        exporter.flush()  # calls that come faster than they can be traced are counted, but not traced
     metrics = flushed(exporter)
     assert metrics("operator_calls_total", operator="dot", kind="compute") == 30000
     assert metrics("operator_calls_total", operator="DeleteVariable", kind="bookkeeping") >= 30000

@@ -171,7 +171,7 @@ class Batches:
         alone = batch.is_new and not later and (batch.looked_at or not self._could_learn(batch))
         if batch.networks <= learner.networks:
             return alone and (not batch.values_read or self._samples(batch) == 1) and not self._could_learn(batch)
-        return alone and not self._trained and self._samples(batch) != fed([learner.first])[1].likely  # else a teacher
+        return alone and not self._trained and self._samples(batch) != fed([learner.first])[1].likely
 
     def _validates(self, batch: Batch, later: int, learner: Batch) -> bool:
         if batch.first.phase != learner.first.phase:
@@ -179,6 +179,8 @@ class Batches:
         if self._is_routine(batch, later):
             return False
         in_a_run = later > 0 or batch.kind == self._last_released
+        if not (self._trained or in_a_run or batch.networks <= learner.networks):  # a teacher, in the first step
+            return False
         if self._could_learn(batch):
             return batch.looked_at and (bool(self._trained) or later >= 2 or batch.kind == self._last_released)
         return batch.looked_at or (in_a_run and (batch.networks <= learner.networks or later >= _MOST_HELPERS))
