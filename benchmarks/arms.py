@@ -117,24 +117,24 @@ class Exporter(Nothing):
     def __init__(self, **settings):
         import mxnet_exporter
         from mxnet_exporter.probe import probe
-        from mxnet_exporter.probe.layers import mapper
+        from mxnet_exporter.probe.layers import rounds
         from mxnet_exporter.probe.mxnet import profiler
         from mxnet_exporter.probe.sources import process
 
         super().__init__()
 
         def loop(running):
-            probe.be_polite()
-            self.clock.repeat(lambda: running._plan.seconds, running.flush)
+            self.clock.repeat(lambda: running.job.profiling.plan.seconds, running.make_window)
 
         # The exporter would set this to 0 for the off turns too. These workloads do not bulk while it records.
         os.environ["MXNET_EXEC_BULK_EXEC_TRAIN"] = "1"
         probe.Probe._loop = loop
-        probe.time = profiler.time = mapper.time = self.clock
+        probe.Probe.flush = lambda running, *_: running.make_window()
+        probe.time = profiler.time = rounds.time = self.clock
         process.time = type("Clock", (), {"monotonic": self.clock.monotonic, "process_time": time.process_time})
         self._exporter = mxnet_exporter.start(port=0, **settings)
         self._probe = self._exporter._session.probe
-        self._attachment = self._probe.attachment
+        self._job = self._probe.job
         if self._exporter.url:
             self.clock.repeat_in_background(SECONDS_BETWEEN_SCRAPES, self._scrape)
 
@@ -148,30 +148,30 @@ class Exporter(Nothing):
                 pass
 
     def busy(self):
-        return self._attachment.steps.mapper.recording is not None
+        return self._job.recorder.mapper.recording is not None
 
     def switch(self, on):
-        self._attachment.profiler._set_state(on and self._attachment.profiler.recording)
-        for owner, name, original, wrapper in self._attachment._patches._applied:
-            setattr(owner, name, wrapper if on else original if callable(original) else wrapper.__wrapped__)
-        self._attachment.steps._began = time.perf_counter()
+        self._job.profiling.profiler._set_state(on and self._job.profiling.recording)
+        for owner, name, original, wrapper in self._probe._patches._applied[:: 1 if on else -1]:
+            if name != "__init_subclass__" and hasattr(wrapper, "__wrapped__"):
+                setattr(owner, name, wrapper if on else original if callable(original) else wrapper.__wrapped__)
 
     def warmed_up(self):
         """Each recurring job is put at a random point of its period, so that short runs hold their share of it."""
-        from mxnet_exporter.probe.layers.mapper import _SECONDS_BETWEEN_ROUNDS
+        from mxnet_exporter.probe.layers.rounds import _SECONDS_BETWEEN_ROUNDS
 
-        schedule, mapper = self._probe._schedule, self._attachment.steps.mapper
+        schedule, rounds = self._job.profiling.schedule, self._job.recorder.mapper._rounds
         if schedule._mode == "light":
             schedule._rest_left = random.random() * (schedule._burst_seconds() + schedule._light_rest())
         else:
             schedule._reserve, schedule._routine = 0.0, random.random() * schedule._cost(schedule._burst_seconds())
-        mapper._rest_until = 0.0
-        for key in mapper._mapped_at:
-            mapper._mapped_at[key] = self.clock.monotonic() + random.random() * _SECONDS_BETWEEN_ROUNDS
-        assert not any("(bulked)" in run.totals.operators for run in self._exporter._session.service.runs())
+        rounds._rest_until = 0.0
+        for key in rounds._due_at:
+            rounds._due_at[key] = self.clock.monotonic() + random.random() * _SECONDS_BETWEEN_ROUNDS
+        assert not any("(bulked)" in one.totals.operators for one in self._exporter._session.service.snapshots())
 
     def own_seconds(self):
-        groups = (self._probe.sources, self._attachment.sources, self._exporter._session.service.sources)
+        groups = (self._job.healths, self._exporter._session.service.sources)
         return sum(source.cpu_seconds for group in groups for source in group.values())
 
 

@@ -12,6 +12,8 @@ import sys
 import time
 import urllib.request
 
+from mxnet_exporter.stats.graphs import Graphs
+
 NETWORKS = ("mlp", "resnet18", "branches", "lstm")
 MODES = ("imperative", "hybridized", "static", "module")
 GROWTH = 3  # times: what counts as having got the extra time
@@ -84,9 +86,10 @@ def measure(exporter, network, mode, heavy):
     data, run = workloads.batch(shape), exporter._session.service.runs()[0]
     loop.train(*data)
     loop.train(*data)
-    run.graphs.all.clear()
-    while not (run.graphs.all and run.graphs.all[-1].steps >= 3):
-        if not exporter._session.probe.attachment.steps.mapper._left:
+    run._analysis.graphs = Graphs()
+    exporter.flush()
+    while not any(graph.steps >= 3 or graph.in_stretches for graph in run.snapshot.graphs.all):
+        if not exporter._session.probe.job.recorder.mapper._rounds.left:
             run.want_layers()
         loop.train(*data)
         exporter.flush()
@@ -96,9 +99,9 @@ def measure(exporter, network, mode, heavy):
 
 def check(network, mode):
     import mxnet_exporter
-    from mxnet_exporter.probe.layers import mapper
+    from mxnet_exporter.probe.layers import rounds
 
-    mapper._SECONDS_BETWEEN_REQUESTS = 0
+    rounds._SECONDS_BETWEEN_REQUESTS = 0
     exporter = mxnet_exporter.start(port=0, layers="request", interval=10)
     time.sleep(0.4)
     plain, names = measure(exporter, network, mode, None)

@@ -11,11 +11,11 @@ from mxnet_exporter.detect.detector import Detector
 from mxnet_exporter.detect.judging import Judging
 from mxnet_exporter.model.records import Call, Row
 from mxnet_exporter.model.report import LARGER_INPUT
-from mxnet_exporter.model.window import STEP_MARK, TRAIN, Step, Window
+from mxnet_exporter.model.window import SPAN_MARK, TRAIN, Step, Window
 from mxnet_exporter.probe.mxnet.schedule import Schedule
 from mxnet_exporter.read.trace import TraceReader
 from mxnet_exporter.spool.reader import file_chunks
-from mxnet_exporter.stats.engine_steps import by_start, is_judged, step_number
+from mxnet_exporter.stats.engine_steps import by_start, is_judged, mark_number
 
 FAULT_RATIO = 10
 HEALTHY_SHARE = 0.35  # of the steps, before the fault begins
@@ -49,14 +49,14 @@ class Recording:
             window = msgspec.json.decode(path.read_bytes(), type=Window)
             batches = TraceReader(window.devices).read(file_chunks(str(path.with_suffix(".trace"))))
             calls += [call for batch in batches for call in batch.calls]
-            steps.update((step.number, step) for step in window.steps)
+            steps.update((step.mark, step) for step in window.steps)
             self.other_waits.append((window.time * 1e6, window.cpu_wait or 0.0))
             for (_, before), (time, after) in zip(window.wait_samples, window.wait_samples[1:]):
                 self.waits.append((time, self.waits[-1][1] + after - before))
         self.steps, current = [], []
         for call in sorted(calls, key=by_start):
-            if step_number(call.name):
-                self.steps.append(Played(steps[step_number(call.name)], current, call.start, call.start))
+            if mark_number(call.name) in steps:
+                self.steps.append(Played(steps[mark_number(call.name)], current, call.start, call.start))
                 current = []
             elif is_judged(call.name):
                 current.append(call)
@@ -151,7 +151,7 @@ def replay(recording, fault, sampled, until_named=False):
             if played.end > now:
                 carried += len(done)
                 break
-            calls.append(Call(played.end, 1, f"{STEP_MARK}{played.step.number}", "cpu/0"))
+            calls.append(Call(played.end, 1, f"{SPAN_MARK}{played.step.mark}", "cpu/0"))
             ended.append(played.step)
             faulty_steps += played.faulty
             index, carried = index + 1, 0
@@ -159,7 +159,8 @@ def replay(recording, fault, sampled, until_named=False):
         window.traced, window.steps = plan.trace, ended
         last = steps[min(index, len(steps) - 1)]
         window.cpu_wait, window.wait_samples = recording.waits_between(first, last, 10_000 if plan.trace else 50_000)
-        marks = [f"{STEP_MARK}{step.number}" for step in ended]
+        marks = [f"{SPAN_MARK}{step.mark}" for step in ended]
+        judging.learn_steps(ended)
         judging.add(window, [] if plan.trace else table_of(calls), marks, calls if plan.trace else [])
         schedule.observe(
             plan.seconds, plan.seconds, len(calls), len(ended), TRACE_COST * len(calls) if plan.trace else None

@@ -105,7 +105,7 @@ def test_an_input_that_grows(order):
 
 def test_buckets():
     job = watched("buckets 20")
-    steps, ready = int(job.output.split()[0]), job.metrics("exporter_detector_ready")
+    steps, ready = int(job.output.splitlines()[-1].split()[0]), job.metrics("exporter_detector_ready")
     assert job.counts == {"train": [steps, 16 * steps]}
     assert bool(ready) != any("detector is not ready" in warning for warning in job.profile["warnings"])
     assert (

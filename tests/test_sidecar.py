@@ -228,3 +228,36 @@ def test_another_version(stack):
     with sidecar("spool") as server:
         assert scrape(server.url)("exporter_source_up", source="sidecar") == 0
     assert last.exists()
+
+
+@pytest.mark.parametrize("damage", ["cut", "empty", "a directory", "another number"])
+def test_a_damaged_window_is_set_aside_and_later_ones_are_read(damage):
+    shutil.copytree(ROOT / "tests/data/spool-1", "spool")
+    victim = sorted(Path("spool").glob("*/*.window"))[-2]
+    text = victim.read_text()
+    if damage == "a directory":
+        victim.unlink()
+        victim.mkdir()
+    else:
+        renumbered = json.dumps({**json.loads(text), "sequence": 10**6})
+        victim.write_text({"cut": text[:50], "empty": "", "another number": renumbered}[damage])
+    [profile] = reported("spool")
+    assert any(victim.name in warning for warning in profile["warnings"]) and victim.exists()
+    with sidecar("spool") as server:
+        metrics = scrape(server.url)
+    assert metrics("exporter_source_dropped_total", source="sidecar") == metrics("exporter_lost_windows_total") == 1
+    assert metrics("training_state", state="finished") == 1 and Path(f"{victim}.damaged").exists()
+
+
+def test_one_changed_bit_in_a_checkpoint_is_noticed(stack):
+    trainer = Trainer(stack)
+    trainer.call(77)
+    with sidecar("spool") as server:
+        serving(server, 77)
+    [checkpoint] = Path("spool").glob("*/checkpoint")
+    checkpoint.write_bytes(checkpoint.read_bytes().replace(b"dot", b"dnt"))
+    trainer.call(5)
+    with sidecar("spool") as server:
+        metrics = serving(server, 5)
+    assert metrics("exporter_source_dropped_total", source="sidecar") == 1 and metrics("exporter_lost_windows_total")
+    assert Path(f"{checkpoint}.damaged").exists()

@@ -11,6 +11,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Iterator
 
 from .errors import InputError
+from .faults import belongs_to_script, suppress_ours
 
 if TYPE_CHECKING:
     from prometheus_client.registry import Collector
@@ -50,6 +51,7 @@ class Exporter:
             if session.probe.mx:
                 session.probe.mx.nd.waitall()
             session.probe.flush()
+            session.service.forgive_readers()
 
     def accept_baseline(self) -> None:
         """Clears standing slowdowns and learns the current speed as normal."""
@@ -74,8 +76,20 @@ class Exporter:
                 session.stop()
 
     def _at_exit(self) -> None:
-        with suppress(Exception):
-            self._end(self._session is not None and self._session.ended_badly())
+        with suppress_ours():
+            if self._session:
+                self._session.warn_of_a_daemon()
+                self._end(self._session.ended_badly())
+
+    def _give_up(self, library: str) -> None:
+        from .log import logger
+        from .threads import refusal
+
+        session, self._session = self._session, None
+        if session:
+            logger.warning("%s", refusal(library))
+            with suppress_ours():
+                session.abandon()
 
     def __enter__(self) -> Exporter:
         return self
@@ -114,6 +128,7 @@ def start_with(settings: Settings) -> Exporter:
     global _current, _watching_forks
     from .log import logger
     from .probe.launcher import trains
+    from .threads import patcher, refusal
 
     with _lock:
         if _current._session:
@@ -123,21 +138,27 @@ def start_with(settings: Settings) -> Exporter:
         exporter = _current = Exporter()
         if not settings.enabled or not trains(os.environ) or _is_spawned_worker():
             return exporter
+        library = patcher()
+        if library:
+            logger.warning("%s", refusal(library))
+            return exporter
         if not _watching_forks:
             _watching_forks = True
             os.register_at_fork(after_in_child=_leave_child)
         try:
             from .session import Session
 
-            exporter._session = Session(settings, exporter._at_exit)
+            exporter._session = Session(settings, exporter._at_exit, exporter._give_up)
             exporter._session.start()
             _end_with_multiprocessing_child(exporter)
         except InputError:
             raise
-        except Exception as error:
-            logger.warning("could not start, and training goes on without it: %r", error)
-            with suppress(Exception):
+        except BaseException as error:
+            with suppress_ours():
                 exporter._end(failed=False)
+            if belongs_to_script(error):
+                raise
+            logger.warning("could not start, and training goes on without it: %r", error)
         return exporter
 
 

@@ -9,6 +9,14 @@ from typing import Iterable
 class InputError(ValueError):
     """A setting or a file is wrong. The message names the place and the fix."""
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
+
+def printable(text: str) -> str:
+    """Names come from files, and must not steer the terminal."""
+    return text if text.isprintable() else "".join(sign if sign.isprintable() else "?" for sign in text)
+
 
 def nearest(word: str, valid: Iterable[str]) -> str:
     """A sentence that offers the closest valid word, or all of them."""

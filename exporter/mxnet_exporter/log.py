@@ -3,16 +3,35 @@
 from __future__ import annotations
 
 import logging
+import sys
+from typing import TextIO
+
+from .errors import printable
+from .faults import belongs_to_script
 
 logger = logging.getLogger("mxnet_exporter")
+
+
+class _Handler(logging.Handler):
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__()
+        self._stream = stream
+
+    def emit(self, record: logging.LogRecord) -> None:
+        traceback = logging.Formatter().formatException(record.exc_info).split("\n") if record.exc_info else []
+        lines = (f"mxnet-exporter: {record.getMessage()}", *traceback)
+        try:
+            self._stream.write("".join(f"{printable(line)}\n" for line in lines))
+            self._stream.flush()
+        except Exception as error:  # a full or closed standard error is no reason to stop
+            if not isinstance(error, (OSError, ValueError, AttributeError)) and belongs_to_script(error):
+                raise
 
 
 def show_messages() -> None:
     if logger.handlers:
         return
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("mxnet-exporter: %(message)s"))
-    logger.addHandler(handler)
+    logger.addHandler(_Handler(sys.stderr))
     logger.propagate = False
     if logger.level == logging.NOTSET:
         logger.setLevel(logging.INFO)

@@ -10,6 +10,7 @@ import uuid
 from contextlib import suppress
 from typing import Any, Callable
 
+from .faults import ours, suppress_ours
 from .health import Health
 from .live.in_process import InProcess
 from .log import logger
@@ -31,9 +32,10 @@ _DEAD_RUNS_KEPT = 16  # in a spool that no sidecar tidies
 
 
 class Session:
-    def __init__(self, settings: Settings, at_exit: Callable[[], None]) -> None:
+    def __init__(self, settings: Settings, at_exit: Callable[[], None], give_up: Callable[[str], None]) -> None:
         self.settings = settings
         self.failed = False
+        self._process = os.getpid()
         self.server: Server | None = None
         self._tls = load_context(settings.web_config) if settings.web_config and not settings.spool else None
         run_id, wanted = uuid.uuid4().hex[:16], settings.rank or launcher.rank(os.environ)
@@ -57,7 +59,7 @@ class Session:
         in_process = InProcess()
         self.service = Service(in_process.runs, beside_training=True)
         sink = SpoolWriter(self._directory, settings.spool_limit) if settings.spool else in_process
-        self.probe = Probe(settings, run, self._directory.fragment_path, sink, at_exit)
+        self.probe = Probe(settings, run, self._directory.fragment_path, sink, at_exit, give_up)
         self._pusher: Pusher | None = None
         self._patches = Patches()
         self._error_before = getattr(sys, "last_value", None)
@@ -67,6 +69,7 @@ class Session:
         settings = self.settings
         self._patches.wrap(sys, "exit", self._wrap_exit)
         self._patches.wrap(_sitebuiltins.Quitter, "__call__", self._wrap_exit)  # exit() and quit()
+        self._patches.wrap(os, "_exit", self._wrap_immediate_exit)
         self.probe.start()
         if settings.spool:
             logger.info("rank %s writes to %s, for 'mxnet-exporter sidecar' to serve", self.rank, settings.spool)
@@ -92,6 +95,28 @@ class Session:
 
         return exit_noting_status
 
+    def _wrap_immediate_exit(self, original: Function) -> Function:
+        def exit_at_once(*arguments: Any, **named: Any) -> Any:
+            with suppress_ours():
+                self.warn_of_a_daemon()
+            return original(*arguments, **named)
+
+        return exit_at_once
+
+    def warn_of_a_daemon(self) -> None:
+        """As this process ends. A script that daemonizes trains in a child, and we stay behind in the parent."""
+        multiprocessing = sys.modules.get("multiprocessing")
+        if self.probe.job.recorder.ends or os.getpid() != self._process or not hasattr(os, "waitid"):
+            return
+        if multiprocessing and multiprocessing.active_children():
+            return
+        with suppress(ChildProcessError):
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            logger.warning(
+                "this process ends before any step, and its metrics with it. If it trains in a child, as a daemon "
+                "does, call mxnet_exporter.start() there"
+            )
+
     def ended_badly(self) -> bool:
         uncaught = getattr(sys, "last_value", None) is not self._error_before
         ipython = sys.modules.get("IPython")
@@ -106,20 +131,39 @@ class Session:
             if self._pusher:
                 self._pusher.finish()
             if settings.report and self.server:
-                with Health("report").attempt():
-                    stem, suffix = os.path.splitext(settings.report)
-                    path = settings.report if self.rank == "0" else f"{stem}-rank{self.rank}{suffix}"
-                    write_report(self.service.report(), path)
-                    logger.info("wrote %s", path)
+                self._write_report(settings.report)
             if settings.linger and self.server and self.server.url:
                 with suppress(KeyboardInterrupt):
                     self.service.wait_for_scrape(settings.linger)
         finally:
-            if self.server:
-                self.server.close()
-            if not settings.spool:
-                self._directory.remove()
-            self._directory.close()
+            self._close()
+
+    def _write_report(self, wanted: str) -> None:
+        stem, suffix = os.path.splitext(wanted)
+        path = wanted if self.rank == "0" else f"{stem}-rank{self.rank}{suffix}"
+        try:
+            write_report(self.service.report(), path)
+        except Exception as error:
+            Health("report").failed(ours(error))
+        else:
+            logger.info("wrote %s", path)
+
+    def abandon(self) -> None:
+        """Ends from any thread, and waits for none."""
+        self._patches.undo()
+        self.probe.leave()
+        self.probe.let_go()
+        if self._pusher:
+            self._pusher.cancel()
+        self._directory.remove()  # or a sidecar would take the job for crashed
+        self._close()
+
+    def _close(self) -> None:
+        if self.server:
+            self.server.close()
+        if not self.settings.spool:
+            self._directory.remove()
+        self._directory.close()
 
     def leave_child(self) -> None:
         self._patches.undo()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import textwrap
 from typing import Any
 
@@ -9,6 +10,7 @@ from .errors import InputError
 from .read.text import decode
 
 _LIMIT_BYTES = 256_000
+_MOST_VALUES = 5000  # aliases multiply them
 _TYPOGRAPHY = str.maketrans({"\u00a0": " ", "\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'"})
 
 
@@ -16,8 +18,12 @@ def read_mapping(path: str) -> dict[str, tuple[int, Any]]:
     """Values are text as written (`off` stays "off"), None, lists of text, or mappings like this one."""
     import yaml  # most runs have no file, and the import takes 20 ms
 
+    seen = itertools.count(1)
+
     def convert(node: Any, depth: int) -> Any:
         place = f"{path}, line {node.start_mark.line + 1}"
+        if next(seen) > _MOST_VALUES:
+            raise InputError(f"{place}: over {_MOST_VALUES:,} values, with aliases expanded. Write 'key: value'.")
         if isinstance(node, yaml.ScalarNode):
             return None if node.tag.endswith(":null") else node.value
         if depth > 2:

@@ -30,8 +30,8 @@ print(mx.__version__, numpy.__version__, int(seen))
 """
 _TRY_NVML = """
 import os, pynvml
-from mxnet_exporter.probe.gpu_mapping import visible_gpus
-from mxnet_exporter.probe.gpu_sampler import text
+from mxnet_exporter.probe.nvml.mapping import visible_gpus
+from mxnet_exporter.probe.nvml.sampler import text
 pynvml.nvmlInit()
 handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
 visible = visible_gpus([text(pynvml.nvmlDeviceGetUUID(handle)) for handle in handles], os.environ)

@@ -9,8 +9,8 @@ import sys
 from typing import NoReturn, Sequence
 
 from .. import __version__
-from ..errors import InputError, nearest
-from ..log import show_messages
+from ..errors import InputError, nearest, printable
+from ..log import logger, show_messages
 
 _COMMANDS = {
     "demo": "train a small real network, export it, and plant a slowdown",
@@ -24,7 +24,7 @@ _COMMANDS = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"mxnet-exporter: {message}\nSee '{self.prog} --help'.\n")
+        self.exit(2, f"mxnet-exporter: {printable(message)}\nSee '{self.prog} --help'.\n")
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -56,13 +56,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     show_messages()
     try:
         outcome = arguments.run(arguments)
+        if sys.stdout and not callable(outcome):
+            sys.stdout.flush()
     except InputError as error:
-        print(f"mxnet-exporter: {error}", file=sys.stderr)
+        logger.error("%s", error)
         return 2
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try to write the rest as it exits
+        if isinstance(error, BrokenPipeError):  # as after `| head`
+            return 141
+        logger.error("%s: %s. Check the disk, or choose another place.", error.filename or "output", error.strerror)
+        return 2
     # `run` hands back the script, whose exceptions are its own.
     return int(outcome() if callable(outcome) else outcome)

@@ -7,6 +7,7 @@ import gc
 import logging
 import os
 import sys
+from concurrent.futures import BrokenExecutor
 
 from ..errors import InputError
 from ..log import logger
@@ -48,6 +49,16 @@ def run(arguments: argparse.Namespace) -> int:
     logger.setLevel(logging.ERROR)  # a spool's anomalies belong in the report, not the log
     _check(arguments)
     gc.disable()  # a trace makes millions of short-lived objects, and no cycles
+    names = ", ".join(filter(None, (*arguments.files, arguments.against, arguments.symbol))) or "standard input"
+    try:
+        return _report(arguments)
+    except OverflowError:
+        raise InputError(f"{names}: a number in it is too large to be a count or a time. Write it again.") from None
+    except (MemoryError, BrokenExecutor):
+        raise InputError(f"{names}: memory ran out while it was read. Give a part of it, or more memory.") from None
+
+
+def _report(arguments: argparse.Namespace) -> int:
     files = [file for file in arguments.files if not is_symbol(file)] or arguments.files or ["-"]
     symbol = arguments.symbol or next((file for file in arguments.files if file not in files), None)
     nodes = load_symbol(symbol) if symbol else None
@@ -91,7 +102,9 @@ def _refuse_to_vouch_for_a_part(report: Report) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    if not arguments.files and sys.stdin.isatty():
+    if not arguments.output and sys.stdout is None:
+        raise InputError("standard output is closed. Name a file with -o.")
+    if not arguments.files and os.isatty(0):
         raise InputError("name a file, or pipe one in. To paste a table: mxnet-exporter report -")
     if arguments.fail_over and not arguments.against:
         raise InputError("--fail-over needs --against OLD, the profile to compare with.")

@@ -73,7 +73,10 @@ class Detector(Struct):
         return bool(self._lasting.streaks or self._episodes) or self._is_learning()
 
     def wants_trace(self) -> bool:
-        return self._lasting.is_growing() or self._is_learning() or (self._suspicious and not self.verdicts())
+        return self.is_making_up_its_mind() or self._is_learning()
+
+    def is_making_up_its_mind(self) -> bool:
+        return self._lasting.is_growing() or (self._suspicious and not self.verdicts())
 
     def judge_step(self, step: EngineStep, now: float, cpu_wait: float = 0.0) -> None:
         name, lasting = step.step.phase, self._lasting

@@ -57,5 +57,5 @@ class Readiness:
                 "steps of its own. Raise trace_budget, or use mode=full."
             )
         if compared < _STEPS_FOR_A_VERDICT:
-            return "it is still learning what is normal." if steps else "no step has ended yet."
+            return "it is still learning what is normal." if steps else "it has not seen a step end yet."
         return ""

@@ -21,6 +21,7 @@ from ..stats.graphs import Graphs
 from ..stats.snapshot import Detection
 from ..stats.timeline import Stretch, Timeline
 from .journal import Journal
+from .readers_wish import ReadersWish
 
 _LONGEST_WAIT_SECONDS = 15.0  # for the steps that a window's calls belong to
 
@@ -39,7 +40,7 @@ class Analysis:
     def __init__(self, info: RunInfo, detector: Detector | None) -> None:
         self.detector = detector or Detector.create(info.slowdown_factor, info.baseline_hold)
         self.graphs, self.timeline = Graphs(), Timeline()
-        self.layers_wanted = False
+        self.layers_wanted, self.readers_wish = False, ReadersWish()
         self.healths = self._detector_health, self._graph_health = Health("detector"), Health("graph")
         self._rank = info.rank
         self._judging, self._readiness, self._journal = Judging(self.detector), Readiness(), Journal(info.rank)
@@ -56,6 +57,8 @@ class Analysis:
         self._waiting.append((evidence, layers))
         while self._waiting and self._is_due(self._waiting[0][0], window):
             self._judge(*self._waiting.popleft())
+        if self.readers_wish.is_granted(window, not self.detector.is_making_up_its_mind()):
+            self.layers_wanted = True
         self._readiness.add(window, self._judging.compared_steps - compared, sum(row.count for row in evidence.rows))
         if self._readiness.is_behind and not self._said_behind:
             self._said_behind = True

@@ -101,6 +101,11 @@ class Run:
     def want_layers(self) -> None:
         self._analysis.layers_wanted = True
 
+    def ask_for_layers(self) -> None:
+        """For a reader, who gets them only when that hides nothing from the detector."""
+        self._analysis.readers_wish.make()
+        self._analysis.layers_wanted |= not self.snapshot.graphs.all
+
     def take_request(self) -> Request:
         with self._lock:
             layers, self._analysis.layers_wanted = self._analysis.layers_wanted, False

@@ -5,41 +5,65 @@ from __future__ import annotations
 import os
 import shutil
 import time
+import zlib
 from contextlib import suppress
+from typing import Optional
 
 import msgspec
 
 from ..detect.detector import Detector
 from ..health import Health
+from ..log import logger
 from ..model.records import UNDECODABLE
 from ..model.window import FORMAT_VERSION, Window
 from ..spool.directory import RUN_PREFIX, is_dead, subdirectories
-from ..spool.reader import RunFiles
+from ..spool.reader import DamagedFile, RunFiles
 from ..stats.totals import Totals
 from .run import Run
 
 _DETECTOR_VERSION = 1  # baselines of another version are learned again; the counters always carry over
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
 _MOST_WINDOWS_IN_A_TURN = 50
+_MOST_DAMAGE_LOGGED = 20
 
 
 class _Checkpoint(msgspec.Struct):
     version: int
-    latest: Window
-    totals: Totals
+    latest: msgspec.Raw
+    totals: msgspec.Raw
     detector_version: int
     detector: bytes
+    checksum: Optional[int] = None  # release 0.1 wrote none
+
+    def sum_of_parts(self) -> int:
+        return zlib.crc32(b"".join((self.latest, self.totals, self.detector)))
+
+    def as_run(self) -> Run:
+        if self.checksum not in (None, self.sum_of_parts()):
+            raise DamagedFile("its checksum is wrong")
+        decode, detector = msgspec.msgpack.decode, None
+        if self.detector_version == _DETECTOR_VERSION:
+            with suppress(*UNDECODABLE):
+                detector = decode(self.detector, type=Detector)
+        try:
+            return Run(decode(self.latest, type=Window), decode(self.totals, type=Totals), detector)
+        except UNDECODABLE as error:
+            raise DamagedFile(error) from None
 
 
 def _encode(latest: Window, totals: Totals, detector: Detector) -> bytes:
     encode = msgspec.msgpack.encode
-    return encode(_Checkpoint(FORMAT_VERSION, latest, totals, _DETECTOR_VERSION, encode(detector)))
+    parts = msgspec.Raw(encode(latest)), msgspec.Raw(encode(totals)), _DETECTOR_VERSION, encode(detector)
+    checkpoint = _Checkpoint(FORMAT_VERSION, *parts)
+    checkpoint.checksum = checkpoint.sum_of_parts()
+    return encode(checkpoint)
 
 
 class SpooledRun:
     def __init__(self, path: str) -> None:
         self.run: Run | None = None
         self.behind = False
+        self.damaged: dict[str, str] = {}  # what is wrong with each file, until it is set aside
         self._files = RunFiles(path)
         self._saved_sequence = -1
         self._saved_at = 0.0
@@ -47,16 +71,14 @@ class SpooledRun:
 
     def _restore(self) -> None:
         try:
-            checkpoint = self._files.load_checkpoint(_Checkpoint)
-        except (FileNotFoundError, *UNDECODABLE):  # what it held shows as lost windows
+            self.run = self._files.load_checkpoint(_Checkpoint).as_run()
+        except FileNotFoundError:
             return
-        detector = None
-        if checkpoint.detector_version == _DETECTOR_VERSION:
-            with suppress(*UNDECODABLE):
-                detector = msgspec.msgpack.decode(checkpoint.detector, type=Detector)
-        self.run = Run(checkpoint.latest, checkpoint.totals, detector)
+        except DamagedFile as error:  # what it held shows as lost windows
+            self.damaged[self._files.checkpoint_path] = str(error)
+            return
         self.run.want_layers()
-        self._saved_sequence = checkpoint.latest.sequence
+        self._saved_sequence = self._sequence
 
     @property
     def _sequence(self) -> int:
@@ -77,13 +99,28 @@ class SpooledRun:
             self.run.set_crashed(dead and not self.run.snapshot.latest.final)
 
     def _fold(self, path: str) -> bool:
+        """The gap that a pruned or damaged window leaves counts as lost."""
+        if path in self.damaged:
+            return False
         try:
             window, trace = self._files.load_window(path)
-        except (FileNotFoundError, *UNDECODABLE):  # pruned or damaged: the gap counts it as lost
+            self.run = self.run or Run(window)
+            self.run.fold(window, trace, max(time.time() - window.time, 0.0))
+        except FileNotFoundError:
             return False
-        self.run = self.run or Run(window)
-        self.run.fold(window, trace, max(time.time() - window.time, 0.0))
+        except (DamagedFile, ArithmeticError, LookupError) as error:  # the last two, for values that make no sense
+            self.damaged[path] = str(error)
+            return False
         return True
+
+    def set_damaged_aside(self, health: Health) -> None:
+        for path, reason in list(self.damaged.items()):
+            with suppress(FileNotFoundError):
+                self._files.set_aside(path)
+            del self.damaged[path]
+            health.dropped += 1
+            if health.dropped <= _MOST_DAMAGE_LOGGED:
+                logger.warning("%s is damaged (%s). It is set aside, and the counters lack what it held", path, reason)
 
     def answer(self) -> None:
         if self.run and self.run.snapshot.state in ("starting", "running"):
@@ -123,6 +160,7 @@ class SpoolReader:
                 spooled = self._spooled.get(path) or self._spooled.setdefault(path, SpooledRun(path))
                 try:
                     spooled.read()
+                    spooled.set_damaged_aside(self.health)
                     spooled.save(save_now)
                     spooled.answer()
                 except Exception as error:  # one trainer's fault must not hide the others

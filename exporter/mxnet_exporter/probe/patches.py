@@ -21,7 +21,7 @@ class Patches:
 
     def wrap(self, owner: Any, name: str, make_wrapper: Callable[[Function], Function]) -> None:
         original = getattr(owner, name)
-        self._set(owner, name, functools.update_wrapper(make_wrapper(original), original))
+        self.set(owner, name, functools.update_wrapper(make_wrapper(original), original))
 
     def wrap_in_subclasses(
         self, base: type, names: Iterable[str], make_wrapper: Callable[[Function], Function]
@@ -40,9 +40,9 @@ class Patches:
 
         for kind in with_subclasses(base):
             wrap_own(kind)
-        self._set(base, "__init_subclass__", classmethod(on_subclass))
+        self.set(base, "__init_subclass__", classmethod(on_subclass))
 
-    def _set(self, owner: Any, name: str, value: Any) -> None:
+    def set(self, owner: Any, name: str, value: Any) -> None:
         self._applied.append((owner, name, vars(owner).get(name, _INHERITED), value))
         setattr(owner, name, value)
 

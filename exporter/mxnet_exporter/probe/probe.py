@@ -8,10 +8,13 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any, Callable
 
+from ..faults import belongs_to_script, suppress_ours
 from ..model.window import FORMAT_VERSION, Request, RunInfo, Sink, Window
 from ..settings import Settings
+from ..threads import patcher, start_thread
 from .job import Job
 from .mxnet.import_hook import OnMxnetImport
 from .mxnet.schedule import calls_in
@@ -22,7 +25,23 @@ from .sources.source import Source
 _SMALLEST_CLOCK_JUMP = 0.1
 _EXIT_PATIENCE_SECONDS = 0.6
 _FULL_MODE_PATIENCE_SECONDS = 10.0  # a window's whole trace may be under way
+_LAST_WINDOW_SECONDS = 20.0
+_FIRST_WINDOW_SECONDS = 2.0
 _QUEUED_WORK_SECONDS = 0.3
+
+
+class _Errand:
+    """Work that the script waits for. On its own thread, our guards would swallow what a signal's handler raises."""
+
+    def __init__(self, work: Callable[[], object]) -> None:
+        self.work = work
+        self.begun, self.done = threading.Lock(), threading.Lock()  # each is held until that has happened
+        self.begun.acquire()
+        self.done.acquire()
+
+    def drop(self) -> None:
+        self.begun.release()
+        self.done.release()
 
 
 class Probe:
@@ -33,16 +52,18 @@ class Probe:
         fragment_path: Callable[[], str],
         sink: Sink,
         at_exit: Callable[[], None],
+        give_up: Callable[[str], None],
     ) -> None:
         self.mx: Any = None
-        self._woken = threading.Event()
-        self.job = Job(settings, fragment_path, self._woken.set)
+        # Unlike an Event, it is safe in a signal's handler, and monkey patching cannot change how it waits.
+        self._errands: SimpleQueue[_Errand | None] = SimpleQueue()
+        self.job = Job(settings, fragment_path, lambda: self._errands.put(None))
         self._sources = [kind() for kind in SOURCES]
         self._patches = Patches()
         self._sink_health = self.job.health("spool" if settings.spool else "stats")
-        self._run, self._sink, self._at_exit = run, sink, at_exit
+        self._run, self._sink, self._at_exit, self._give_up = run, sink, at_exit, give_up
         self._cycle_lock = threading.Lock()
-        self._stopping = False
+        self._serving = self._stopping = self._stopped = False
         self._import_hook: OnMxnetImport | None = None
         self._sequence = 0
         self._state = "starting"
@@ -56,48 +77,85 @@ class Probe:
         atexit.register(self._at_exit)
         self._set_up(lambda source: source.start(self.job))
         self._import_hook = OnMxnetImport(self._attach)
-        self.flush()
-        threading.Thread(target=self._loop, name="mxnet-exporter-probe", daemon=True).start()
+        start_thread("probe", self._loop)
+        self._serving = not self._stopped
+        self.flush(_FIRST_WINDOW_SECONDS)
 
     def _attach(self, mx: Any) -> None:
-        self._set_up(lambda source: source.attach(mx, self._patches))
-        self.mx = mx
+        if self._has_met_green_threads():
+            return
         # Hooks run last first, and ours must run before MXNet shuts its engine down.
         atexit.unregister(self._at_exit)
         atexit.register(self._at_exit)
+        try:
+            self._set_up(lambda source: source.attach(mx, self._patches))
+        finally:
+            self.mx = mx
 
     def _set_up(self, action: Callable[[Source], None]) -> None:
-        """A source that cannot be set up stays off."""
+        """A source that cannot be set up stays off. So does one that an exception of the script's cut short."""
+        scripts = None
         for source in list(self._sources):
             try:
                 action(source)
-            except Exception as error:
-                self.job.health(source.name).failed(error)
+            except BaseException as error:
+                scripts = error if belongs_to_script(error) else scripts
                 self._sources = [other for other in self._sources if other is not source]
-                with suppress(Exception):
+                self.job.health(source.name).failed("its set-up was interrupted" if error is scripts else error)
+                with suppress_ours():
                     source.close()
+        if not any(source.name == "profiler" for source in self._sources):  # nobody would drain it
+            with suppress_ours():
+                self.job.profiling.release()
+        if scripts:
+            raise scripts
 
-    def flush(self) -> None:
-        with self._cycle_lock:
-            self._cycle(flushing=True)
+    def _has_met_green_threads(self) -> bool:
+        library = patcher()
+        if library and not self._stopping:
+            self._give_up(library)
+        return bool(library)
+
+    def flush(self, patience: float = -1) -> None:
+        self._send(lambda: self._stopping or self._cycle(flushing=True)).done.acquire(timeout=patience)
+
+    def _send(self, work: Callable[[], object]) -> _Errand:
+        errand = _Errand(work)
+        self._errands.put(errand)
+        if not self._serving:
+            self._drop_errands()
+        return errand
+
+    def _drop_errands(self) -> None:
+        with suppress(Empty):
+            for errand in filter(None, iter(self._errands.get_nowait, False)):
+                errand.drop()
 
     def stop(self, state: str) -> None:
-        self.leave()
-        self._woken.set()
+        try:
+            self.leave()
+        finally:
+            errand = self._send(lambda: self._finish(state))
         # A probe stuck in a write to a dead volume must not hold up exit.
-        if self._cycle_lock.acquire(
-            timeout=_FULL_MODE_PATIENCE_SECONDS if self._run.mode == "full" else _EXIT_PATIENCE_SECONDS
-        ):
-            try:
+        patience = _FULL_MODE_PATIENCE_SECONDS if self._run.mode == "full" else _EXIT_PATIENCE_SECONDS
+        if not (errand.begun.acquire(timeout=patience) and errand.done.acquire(timeout=_LAST_WINDOW_SECONDS)):
+            self.let_go()
+
+    def _finish(self, state: str) -> None:
+        try:
+            if not self._stopped:
                 if state == "finished":
                     self._let_queued_work_finish()
                 self._cycle(final_state=state)
-            finally:
-                self._cycle_lock.release()
-        profiler = self.job.profiling.profiler
-        if profiler and profiler.lock.acquire(timeout=_EXIT_PATIENCE_SECONDS):
+        finally:
+            self.let_go()
+
+    def let_go(self) -> None:
+        """Of the profiler, with no last window. Our thread ends."""
+        profiler, stopped, self._stopped = self.job.profiling.profiler, self._stopped, True
+        if profiler and not stopped and profiler.lock.acquire(timeout=_EXIT_PATIENCE_SECONDS):
             try:
-                with suppress(Exception):
+                with suppress_ours():
                     profiler.release()
                     profiler.drain(None)
             finally:
@@ -120,15 +178,32 @@ class Probe:
         if self._import_hook:
             self._import_hook.cancel()
         for source in reversed(self._sources):
-            with suppress(Exception):
+            with suppress_ours():
                 source.close()
         self._patches.undo()
 
     def _loop(self) -> None:
-        while not self._stopping:
-            self._woken.wait(self.job.profiling.plan.seconds)
-            self._woken.clear()
-            self.make_window()
+        try:
+            while not (self._stopped or self._has_met_green_threads()):
+                errand = None
+                with suppress(Empty):
+                    errand = self._errands.get(timeout=self.job.profiling.plan.seconds)
+                if errand:
+                    self._run_errand(errand)
+                elif not patcher():
+                    self.make_window()
+        finally:
+            self.let_go()
+            self._serving = False
+            self._drop_errands()
+
+    def _run_errand(self, errand: _Errand) -> None:
+        with self._cycle_lock:
+            errand.begun.release()
+            try:
+                errand.work()
+            finally:
+                errand.done.release()
 
     def make_window(self) -> None:
         with self._cycle_lock:

@@ -24,11 +24,14 @@ _TOKEN = re.compile(
 )
 _UNREAD_ROW = re.compile(r"\d\.\d{4}(?:[ \t]+\d{1,20}\.\d{4}){2}")
 _JSON_TABLE = re.compile(r'\{\s*"(?:Time|Memory)"\s*:\s*\{')
+_LONG_TEXT, _WORDS_OF_A_TABLE = 5_000_000, ("Count", "Statistics")  # a long log without them is not searched
 _KNOWN_SECTIONS = (*MEMORY_SECTIONS, API_SECTION, *reversed(OPERATOR_SECTIONS))
 
 
 def find_tables(text: str) -> list[Table]:
-    tables = []
+    tables: list[Table] = []
+    if len(text) > _LONG_TEXT and not any(word in text for word in _WORDS_OF_A_TABLE):
+        return tables
     for stream in _streams(_unwrap(text)):
         tables += [*_json_tables(stream), *_TableScanner(stream).scan()]
     return tables

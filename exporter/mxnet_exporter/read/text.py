@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 _ENCODINGS = ["utf_8", "cp1252", "latin_1", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_SAMPLE_BYTES = 2_000_000  # each encoding that is tried decodes all of it
 
 
 def encoding_of(data: bytes) -> str:
@@ -20,6 +21,7 @@ def _foreign_share(text: str) -> float:
     return len(re.sub(r"[\t-\r -~]+", "", text)) / max(len(text), 1)
 
 
-def decode(data: bytes) -> str:
-    text = data.decode(encoding_of(data), "replace")
+def decode(data: bytes | bytearray) -> str:
+    whole_lines = data.rfind(b"\n", 0, _SAMPLE_BYTES) + 1 if len(data) > _SAMPLE_BYTES else 0
+    text = data.decode(encoding_of(bytes(data[: whole_lines or _SAMPLE_BYTES])), "replace")
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")

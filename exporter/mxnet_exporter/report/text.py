@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from typing import Callable, Iterator, Sequence
 
+from ..errors import printable
 from ..model.kinds import BOOKKEEPING, COMPUTE
 from ..model.report import Comparison, Operator, Profile, Report
 from ..units import duration, size
@@ -17,11 +18,6 @@ def render_text(report: Report, top: int) -> str:
     blocks = [line for profile in report.profiles for line in _profile(profile, top)]
     blocks += [line for comparison in report.comparisons for line in _comparison(comparison, top)]
     return "\n".join(blocks).strip() + "\n"
-
-
-def _plain(text: str) -> str:
-    """Names come from files, and must not steer the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def _known(value: float | None, form: Callable[[float], str]) -> str:
@@ -42,11 +38,11 @@ def _table(
     """Columns that are empty throughout are left out."""
     if not rows:
         return
-    shown = [[_plain(cell) for cell in row] for row in (rows[:top] if top else rows)]
+    shown = [[printable(cell) for cell in row] for row in (rows[:top] if top else rows)]
     shown = [[c if len(c) <= _LONGEST_CELL else c[: _LONGEST_CELL - 1] + "…" for c in row] for row in shown]
     columns = [index for index in range(len(header)) if any(row[index] for row in shown)]
     widths = {index: max(len(row[index]) for row in (header, *shown)) for index in columns}
-    yield from ("", _plain(title))
+    yield from ("", printable(title))
     for row in (header, *shown):
         cells = (row[i].ljust(widths[i]) if i < text_columns else row[i].rjust(widths[i]) for i in columns)
         yield ("  " + "  ".join(cells)).rstrip()
@@ -58,11 +54,11 @@ def _bullets(title: str, items: Sequence[str]) -> Iterator[str]:
     if items:
         yield from ("", title)
     for item in items:
-        yield textwrap.fill(_plain(item), _WIDTH, initial_indent="  - ", subsequent_indent="    ")
+        yield textwrap.fill(printable(item), _WIDTH, initial_indent="  - ", subsequent_indent="    ")
 
 
 def _profile(profile: Profile, top: int) -> Iterator[str]:
-    title = _plain(f"{profile.title} ({profile.format}{', ' + profile.live.state if profile.live else ''})")
+    title = printable(f"{profile.title} ({profile.format}{', ' + profile.live.state if profile.live else ''})")
     yield from ("", title, "=" * min(len(title), _WIDTH))
     yield from _bullets(
         "Findings", profile.findings or ["Nothing stands out."] * bool(profile.operators or profile.kernels)

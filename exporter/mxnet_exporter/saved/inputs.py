@@ -6,7 +6,6 @@ import codecs
 import itertools
 import os
 import re
-import sys
 import tempfile
 import urllib.request
 import zlib
@@ -20,7 +19,7 @@ from tqdm import tqdm
 from tqdm.utils import CallbackIOWrapper
 
 from ..detect.diagnoses import diagnosed
-from ..errors import InputError
+from ..errors import InputError, printable
 from ..live.profile import profile_of_snapshot
 from ..live.spooled import SpooledRun
 from ..model.records import CHUNK_BYTES, UNDECODABLE
@@ -77,12 +76,9 @@ def load_profiles(location: str, nodes: Sequence[Node] | None = None) -> list[Pr
             return _from_url(location)
         if os.path.isdir(location):
             return _from_spool(location, source)
-        with ExitStack() as stack:
-            file = sys.stdin.buffer if location == "-" else stack.enter_context(open(location, "rb"))
-            size = os.fstat(file.fileno()).st_size
-            bar = tqdm(
-                None, source[-30:], size or None, leave=False, disable=None, delay=0.2, unit="B", unit_scale=True
-            )
+        with open(0 if location == "-" else location, "rb", closefd=location != "-") as file, ExitStack() as stack:
+            size, name = os.fstat(file.fileno()).st_size, printable(source[-30:])
+            bar = tqdm(None, name, size or None, leave=False, disable=None, delay=0.2, unit="B", unit_scale=True)
             stack.enter_context(bar)
             if parallel.is_worth_it(size) and _MXNET_HEADER.match(os.pread(file.fileno(), 200, 0)):
                 reader = TraceReader()
@@ -154,7 +150,7 @@ def _text(source: str, chunks: Iterable[bytes]) -> str:
                 f"{source}: over {_LARGEST_TEXT_BYTES // 10**6} MB, and not a trace. "
                 "Cut the table out first, as with: grep -A 500 'Profile Statistics'"
             )
-    return decode(bytes(data))
+    return decode(data)
 
 
 def _from_text(source: str, text: str) -> list[Profile]:
@@ -181,6 +177,9 @@ def _from_text(source: str, text: str) -> list[Profile]:
 def _from_report(source: str, text: str | bytes) -> list[Profile]:
     try:
         report = msgspec.json.decode(text, type=Report)
+        msgspec.msgpack.encode(report)  # unlike JSON, it refuses a number that needs over 64 bits
+    except OverflowError:
+        raise InputError(f"{source}: a number in it has 20 digits or more. Write the report again.") from None
     except UNDECODABLE as error:
         raise InputError(f"{source}: not a whole report ({error}). Write it again.") from None
     if report.version > REPORT_VERSION:
@@ -216,14 +215,18 @@ def _from_url(location: str) -> list[Profile]:
 
 
 def _from_spool(location: str, source: str) -> list[Profile]:
-    profiles = []
+    profiles, damage = [], []
     for path in subdirectories(location, RUN_PREFIX) or [location]:
         spooled = SpooledRun(path)
         spooled.read()
         while spooled.behind:
             spooled.read()
+        damage += [f"{file} is damaged ({reason}), and is left out." for file, reason in spooled.damaged.items()]
         if spooled.run:
             profiles.append(profile_of_snapshot(spooled.run.snapshot, f"{source} rank {spooled.run.info.rank}"))
+    if damage and not profiles:
+        raise InputError(f"{damage[0]} Nothing else in {source} can be read. Give a sound copy.")
     if not profiles:
         raise InputError(f"{source}: a directory, but no trainer has spooled to it. Name the files in it instead.")
+    profiles[0].warnings += damage[:10]
     return sorted(profiles, key=lambda profile: (len(profile.source), profile.source))

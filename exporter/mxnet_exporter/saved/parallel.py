@@ -5,9 +5,10 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
+import threading
 from collections import deque
 from concurrent.futures import Future, ProcessPoolExecutor
-from typing import Callable, Iterator
+from typing import Any, Callable, Iterator
 
 from ..model.records import CHUNK_BYTES, TraceBatch
 from ..read.trace import TraceReader, first_boundary, read_part
@@ -35,8 +36,7 @@ def read_in_parallel(descriptor: int, reader: TraceReader, advance: Callable[[in
     parts = list(zip(edges, [*edges[1:], size]))
     yield from reader.read(_chunks(descriptor, *parts[0]))
     workers = min(_cores(), _MOST_WORKERS)
-    ignoring_ctrl_c = (signal.signal, (signal.SIGINT, signal.SIG_IGN))
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), *ignoring_ctrl_c) as pool:
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _end_with_parent) as pool:
         under_way: deque[Future[bytes]] = deque()
         for start, end in parts[1:]:
             under_way.append(pool.submit(_work, descriptor, start, end, reader.devices))
@@ -45,6 +45,15 @@ def read_in_parallel(descriptor: int, reader: TraceReader, advance: Callable[[in
             advance(end - start)
         while under_way:
             yield reader.join(under_way.popleft().result())
+
+
+def _end_with_parent() -> None:
+    def watch(parent: Any) -> None:
+        parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, args=(multiprocessing.parent_process(),), daemon=True).start()
 
 
 def _chunks(descriptor: int, start: int, end: int) -> Iterator[bytes]:

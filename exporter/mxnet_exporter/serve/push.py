@@ -11,6 +11,7 @@ from prometheus_client import push_to_gateway
 from ..health import Health
 from ..metrics.collector import MetricsCollector
 from ..settings import Settings
+from ..threads import start_thread
 from .service import Service
 
 
@@ -18,9 +19,8 @@ class Pusher:
     def __init__(self, service: Service, settings: Settings) -> None:
         self._service, self._settings = service, settings
         self._health = service.sources["push"] = Health("push")
-        self._finishing = threading.Event()
-        self._thread = threading.Thread(target=self._loop, name="mxnet-exporter-push", daemon=True)
-        self._thread.start()
+        self._finishing, self._cancelled = threading.Event(), False
+        self._thread = start_thread("push", self._loop)
 
     def finish(self) -> None:
         """The last push is made by the same thread, so that an earlier one cannot overtake it."""
@@ -29,10 +29,15 @@ class Pusher:
         if self._thread.is_alive():
             self._health.failed("the Pushgateway did not take the last push within push_timeout")
 
+    def cancel(self) -> None:
+        self._cancelled = True
+
     def _loop(self) -> None:
         last = False
         while not last:
             last = self._finishing.wait(self._settings.push_interval)
+            if self._cancelled:
+                return
             with self._health.attempt():
                 self._push()
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import errno
 import gzip
+import resource
+import select
 import socket
 import ssl
 import threading
@@ -11,13 +13,17 @@ import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlsplit
 
+from ..descriptors import OwnSocket
 from ..health import Health
 from ..log import logger
+from ..threads import start_thread
+from .origin import refusal_of_foreign_page
 from .service import Answer, Service
 
 _MOST_CONNECTIONS = 100
+_DESCRIPTORS_FOR_EACH_CONNECTION = 8  # of the process's limit: the others are the script's
 _SILENCE_SECONDS = 10.0
 _SECONDS_BETWEEN_BINDS = 5.0
 
@@ -27,37 +33,40 @@ class Server:
         self.url: str | None = None
         self.health = service.sources["http"] = Health("http")
         self.service = service
-        self._host, self._tls = host.strip("[]"), tls
-        self._listener: socket.socket | None = None
-        self._connections: dict[socket.socket, None] = {}  # oldest first
+        self.host, self._tls = host.strip("[]"), tls
+        self._listener: OwnSocket | None = None
+        self._connections: dict[OwnSocket, None] = {}  # oldest first
         self._closed = threading.Event()
+        self._port = 0
 
     def listen(self, port: int, spare_ports: int = 0) -> None:
         """Raises OSError if it can have neither `port` nor one of the spare ones after it."""
-        family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
         last = min(port + spare_ports, 65535) if port else 0
         for candidate in range(min(port, last), last + 1):
             try:
-                self._listener = listener = socket.create_server((self._host, candidate), family=family, backlog=128)
+                listener = socket.create_server((self.host, candidate), family=family, backlog=128)
                 break
             except OSError as error:
                 if error.errno != errno.EADDRINUSE or candidate == last:
                     raise
-        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self._host, self._host)
+        self._listener, self._port = OwnSocket(listener), listener.getsockname()[1]
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         shown = f"[{shown}]" if ":" in shown else shown
-        self.url = f"{'https' if self._tls else 'http'}://{shown}:{listener.getsockname()[1]}"
+        self.url = f"{'https' if self._tls else 'http'}://{shown}:{self._port}"
         if port and candidate != port:
             logger.warning("port %d is taken, so this process uses %d", port, candidate)
         self.health.succeeded()
-        threading.Thread(target=self._accept, args=(listener,), name="mxnet-exporter-http", daemon=True).start()
+        start_thread("http", self._accept, self._listener)
 
     def listen_when_possible(self, port: int, spare_ports: int) -> None:
         def attempt() -> bool:
             try:
                 self.listen(port, spare_ports)
             except (OSError, UnicodeError) as error:
-                self.health.failed(f"cannot listen on {self._host}:{port} ({error})")
-            return self.url is not None
+                self.health.failed(f"cannot listen on {self.host}:{port} ({error})")
+                return False
+            return True
 
         def keep_trying() -> None:
             while not self._closed.wait(_SECONDS_BETWEEN_BINDS):
@@ -65,64 +74,93 @@ class Server:
                     return logger.info("now serving %s", self.url)
 
         if not attempt():
-            threading.Thread(target=keep_trying, name="mxnet-exporter-bind", daemon=True).start()
+            start_thread("bind", keep_trying)
 
-    def _accept(self, listener: socket.socket) -> None:
+    def _accept(self, listener: OwnSocket) -> None:
         while not self._closed.is_set():
+            if not listener.is_ours:  # the script has closed it
+                listener.close()
+                return self.listen_when_possible(self._port, 0)
             try:
-                connection, _ = listener.accept()
-                connection.settimeout(_SILENCE_SECONDS)
-                if self._tls:  # the handshake comes with the first read, on the connection's own thread
-                    connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
-                for oldest in list(self._connections)[: 1 - _MOST_CONNECTIONS]:
-                    self._hang_up(oldest)
-                    self.health.dropped += 1
-                self._connections[connection] = None
-                threading.Thread(
-                    target=self._serve, args=(connection,), name="mxnet-exporter-client", daemon=True
-                ).start()
+                self._take(listener.socket.accept()[0])
             except (OSError, RuntimeError):  # closed, or out of descriptors or threads
                 self._closed.wait(0.1)
 
-    def _serve(self, connection: socket.socket) -> None:
+    def _take(self, accepted: socket.socket) -> None:
+        if self._closed.is_set():
+            return accepted.close()
+        accepted.settimeout(_SILENCE_SECONDS)
+        if self._tls:  # the handshake comes with the first read, on the connection's own thread
+            accepted = self._tls.wrap_socket(accepted, server_side=True, do_handshake_on_connect=False)
+        connection = OwnSocket(accepted)
+        self._make_room()
+        self._connections[connection] = None
+        try:
+            start_thread("client", self._serve, connection)
+        except RuntimeError:
+            self._forget(connection)
+            raise
+
+    def _make_room(self) -> None:
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _DESCRIPTORS_FOR_EACH_CONNECTION
+        most = _MOST_CONNECTIONS if limit < 0 else max(min(limit, _MOST_CONNECTIONS), 2)
+        for oldest in list(self._connections)[: 1 - most]:
+            oldest.hang_up()
+            self.health.dropped += 1
+        while len(self._connections) >= most and not self._closed.wait(0.001):  # their threads close them
+            pass
+
+    def _serve(self, connection: OwnSocket) -> None:
         try:
             with suppress(OSError, ValueError):
-                _Handler(connection, ("", 0), self)  # type: ignore[arg-type]
+                _Handler(connection, self)
         finally:
-            self._connections.pop(connection, None)
-            connection.close()
+            self._forget(connection)
             self.health.cpu_seconds += time.thread_time()
 
-    def _hang_up(self, connection: socket.socket) -> None:
+    def _forget(self, connection: OwnSocket) -> None:
+        connection.close()
         self._connections.pop(connection, None)
-        with suppress(OSError):
-            socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._closed.set()
         for connection in list(self._connections):
-            self._hang_up(connection)
+            connection.hang_up()
         if self._listener:
-            self._hang_up(self._listener)  # wakes the thread in accept()
+            self._listener.hang_up()
             self._listener.close()
 
     def close_in_child(self) -> None:
-        """Only our copies of the descriptors: a shutdown would cut the parent's connections too."""
-        for copy in (self._listener, *self._connections):
-            if copy and copy.fileno() >= 0:
-                socket.close(copy.detach())
+        for copy in filter(None, (self._listener, *self._connections)):
+            copy.close()
 
 
 class _Handler(BaseHTTPRequestHandler):
     server: Any
     server_version, sys_version = "mxnet-exporter", ""
 
+    def __init__(self, connection: OwnSocket, server: Server) -> None:
+        self._own = connection
+        super().__init__(connection.socket, ("", 0), server)  # type: ignore[arg-type]
+
     def _respond(self) -> None:
-        began, url = time.monotonic(), urlsplit(self.path)
-        origin = self.headers.get("Origin")
+        url = urlsplit(self.path)
+        with self.server.service.turn(url.path, self._has_left):
+            if not self._has_left():
+                self._answer(url)
+
+    def _has_left(self) -> bool:
+        """A client that has only finished sending still gets its answer."""
+        waiting = select.poll()
+        waiting.register(self._own.number, select.POLLHUP)
+        return not self._own.is_ours or bool(waiting.poll(0))
+
+    def _answer(self, url: SplitResult) -> None:
+        began = time.monotonic()
         try:
-            if self.command == "POST" and origin and urlsplit(origin).netloc != self.headers.get("Host"):
-                answer = Answer(403, "text/plain", b"Another site's page may not do that.\n")
+            refusal = self.command == "POST" and refusal_of_foreign_page(self.headers, self.server.host)
+            if refusal:
+                answer = Answer(403, "text/plain", refusal.encode())
             else:
                 query, accept = dict(parse_qsl(url.query)), self.headers.get("Accept", "")
                 answer = self.server.service.answer(self.command, url.path, query, accept)
@@ -130,6 +168,8 @@ class _Handler(BaseHTTPRequestHandler):
         except Exception as error:
             self.server.health.failed(error)
             answer = Answer(500, "text/plain", b"mxnet-exporter failed here; its log says why.\n")
+        if not self._own.is_ours:
+            return
         body = answer.body
         self.send_response(answer.status)
         if len(body) > 100_000 and "gzip" in self.headers.get("Accept-Encoding", ""):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import io
 import threading
 import time
-from typing import Callable, Iterable, NamedTuple, Sequence
+from contextlib import nullcontext
+from typing import Callable, ContextManager, Iterable, NamedTuple, Sequence
 
 import msgspec
 
@@ -21,12 +22,14 @@ from ..report.chrome_trace import chrome_trace
 from ..report.html import render_html
 from ..stats.graph_view import live_view
 from ..stats.snapshot import Snapshot
+from .allowance import Allowance
 
 _JSON = "application/json"
 _TEXT = "text/plain; charset=utf-8"
 _GRAPH_FRESH_SECONDS = 5.0
 _GRAPH_PATIENCE_SECONDS = 5.0
 _SCRAPE_FRESH_SECONDS = 1.0  # ages go on rising when no new snapshot comes
+_LONGEST_WAITS = {"/metrics": 3, "/healthz": 0.5, "/report.json": 15, "/trace.json": 30, "/graph.json": 15, "": 1}
 
 
 class Answer(NamedTuple):
@@ -65,6 +68,15 @@ class Service:
         self.scraped_at = 0.0  # when the newest scrape that was served had begun
         self._working = threading.Lock()  # fifty askers at once must not be fifty threads after the GIL
         self._last_scrape: _Scrape | None = None
+        self._allowances = {route: Allowance(seconds) for route, seconds in _LONGEST_WAITS.items()}
+
+    def turn(self, path: str, has_left: Callable[[], bool]) -> ContextManager[None]:
+        allowance = self._allowances.get(path, self._allowances[""])
+        return allowance.turn(has_left) if self.beside_training else nullcontext()
+
+    def forgive_readers(self) -> None:
+        for allowance in self._allowances.values():
+            allowance.refill()
 
     def snapshots(self) -> list[Snapshot]:
         return [run.snapshot for run in self.runs()]
@@ -134,7 +146,7 @@ class Service:
             return _message(404, f"No step of that phase so far. There is: {phases}.")
         graph = snapshot.graphs.latest(phase)
         if graph is None or snapshot.latest.elapsed - graph.measured_at > _GRAPH_FRESH_SECONDS:
-            run.want_layers()
+            run.ask_for_layers()
         while graph is None and snapshot.state == "running" and snapshot.maps_layers and time.monotonic() < deadline:
             time.sleep(0.1)
             snapshot = run.snapshot

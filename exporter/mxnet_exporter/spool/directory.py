@@ -10,6 +10,8 @@ import stat
 import tempfile
 from contextlib import suppress
 
+from ..descriptors import Descriptor
+
 RUN_PREFIX = "run-"
 WINDOW_SUFFIX, TRACE_SUFFIX = ".window", ".trace"
 REQUEST_TRACE, REQUEST_LAYERS = "request-trace", "request-layers"
@@ -17,7 +19,7 @@ _TEMPORARY_PREFIX = "mxnet-exporter-run-"
 _ALIVE = "alive"
 
 
-def _locked(path: str) -> int | None:
+def _locked(path: str) -> Descriptor | None:
     """A descriptor that holds the file's lock, or None if another process does."""
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
     with suppress(OSError):
@@ -29,7 +31,7 @@ def _locked(path: str) -> int | None:
         if not isinstance(error, BlockingIOError):
             raise
         return None
-    return descriptor
+    return Descriptor(descriptor)
 
 
 class ReaderLock:
@@ -37,12 +39,12 @@ class ReaderLock:
 
     def __init__(self, spool: str) -> None:
         self._path = os.path.join(spool, "sidecar.lock")
-        self._descriptor: int | None = None
+        self._descriptor: Descriptor | None = None
 
     def is_with_another(self) -> bool:
         """Takes the lock as soon as the spool is there, and again if the spool is made anew."""
-        if self._descriptor is not None and not os.fstat(self._descriptor).st_nlink:
-            os.close(self._descriptor)
+        if self._descriptor is not None and not os.fstat(self._descriptor.number).st_nlink:
+            self._descriptor.close()
             self._descriptor = None
         if self._descriptor is None:
             with suppress(OSError):
@@ -84,8 +86,9 @@ class RunDirectory:
 
     def __init__(self, run_id: str, spool: str | None) -> None:
         self._spool = spool
-        self._alive: int | None = None
-        self._rank_lock: int | None = None
+        self._alive: Descriptor | None = None
+        self._rank_lock: Descriptor | None = None
+        self._rank_path = ""
         try:
             self._parent = spool or tempfile.gettempdir()
         except OSError:  # nowhere is writable; using it will say so
@@ -94,6 +97,7 @@ class RunDirectory:
 
     def ensure(self) -> None:
         if self._alive is not None and os.path.exists(os.path.join(self.path, _ALIVE)):
+            self._lock_again_if_closed()
             return
         os.makedirs(self._parent, exist_ok=True)
         # No one may see the directory before its lock is held.
@@ -103,11 +107,17 @@ class RunDirectory:
                 os.chmod(staging, stat.S_IMODE(os.stat(self._parent).st_mode) & ~stat.S_ISVTX | stat.S_IRWXU)
             earlier, self._alive = self._alive, _locked(os.path.join(staging, _ALIVE))
             if earlier is not None:
-                os.close(earlier)
+                earlier.close()
             shutil.rmtree(self.path, ignore_errors=True)
             os.rename(staging, self.path)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
+
+    def _lock_again_if_closed(self) -> None:
+        if self._alive and not self._alive.is_ours:
+            self._alive = _locked(os.path.join(self.path, _ALIVE)) or self._alive
+        if self._rank_lock and not self._rank_lock.is_ours:
+            self._rank_lock = _locked(self._rank_path) or self._rank_lock
 
     def fragment_path(self) -> str:
         self.ensure()
@@ -120,7 +130,8 @@ class RunDirectory:
             with suppress(OSError):
                 os.makedirs(self._spool, exist_ok=True)
                 for rank in itertools.chain([wanted or "0"], alternatives):
-                    self._rank_lock = _locked(os.path.join(self._spool, f"rank-{rank}.lock"))
+                    self._rank_path = os.path.join(self._spool, f"rank-{rank}.lock")
+                    self._rank_lock = _locked(self._rank_path)
                     if self._rank_lock is not None:
                         return rank
         return wanted or "0"
@@ -137,7 +148,7 @@ class RunDirectory:
         for descriptor in (self._alive, self._rank_lock):
             if descriptor is not None:
                 with suppress(OSError):
-                    os.close(descriptor)
+                    descriptor.close()
         self._alive = self._rank_lock = None
 
     def remove(self) -> None:

@@ -9,13 +9,19 @@ from typing import Iterator, TypeVar
 import msgspec
 
 from ..errors import InputError
-from ..model.records import CHUNK_BYTES
+from ..model.records import CHUNK_BYTES, UNDECODABLE
 from ..model.window import FORMAT_VERSION, Request, Window
 from .directory import REQUEST_LAYERS, REQUEST_TRACE, TRACE_SUFFIX, WINDOW_SUFFIX, write_atomically
 
 T = TypeVar("T")
 _CHECKPOINT = "checkpoint"
 _LARGEST_RECORD_BYTES = 64_000_000
+_SET_ASIDE = ".damaged"
+_MOST_SET_ASIDE = 8
+
+
+class DamagedFile(Exception):
+    pass
 
 
 class _Versioned(msgspec.Struct):
@@ -29,15 +35,18 @@ def file_chunks(path: str | None) -> Iterator[bytes]:
 
 
 def _load(path: str, kind: type[T]) -> T:
-    with open(path, "rb") as file:
-        data = file.read(_LARGEST_RECORD_BYTES)
     decode = msgspec.json.decode if kind is Window else msgspec.msgpack.decode
-    version = decode(data, type=_Versioned).version
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade mxnet-exporter."
-        )
-    return decode(data, type=kind)
+    try:
+        with open(path, "rb") as file:
+            data = file.read(_LARGEST_RECORD_BYTES)
+        version = decode(data, type=_Versioned).version
+        if version <= FORMAT_VERSION:
+            return decode(data, type=kind)
+    except (IsADirectoryError, *UNDECODABLE) as error:
+        raise DamagedFile(error) from None
+    raise InputError(
+        f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade mxnet-exporter."
+    )
 
 
 class RunFiles:
@@ -57,8 +66,16 @@ class RunFiles:
     def load_window(self, path: str) -> tuple[Window, Iterator[bytes]]:
         """With its trace, unless the trainer has removed that to make room."""
         window, trace = _load(path, Window), path[: -len(WINDOW_SUFFIX)] + TRACE_SUFFIX
+        if window.sequence != int(os.path.basename(path)[: -len(WINDOW_SUFFIX)]):
+            raise DamagedFile(f"it says that it is window {window.sequence}")
         window.traced = window.traced and os.path.exists(trace)
         return window, file_chunks(trace if window.traced else None)
+
+    def set_aside(self, path: str) -> None:
+        """The newest few are kept for a look."""
+        os.rename(path, path + _SET_ASIDE)
+        for _, old in self._numbered(WINDOW_SUFFIX + _SET_ASIDE)[:-_MOST_SET_ASIDE]:
+            os.unlink(old)
 
     def remove_up_to(self, window: int, trace: int) -> None:
         for suffix, last in ((TRACE_SUFFIX, trace), (WINDOW_SUFFIX, window)):

@@ -23,7 +23,7 @@ class Model(gluon.HybridBlock):
         return self.scores(outputs), state
 
 
-model, cell = Model(), gluon.rnn.LSTMCell(16)
+model, cell = Model(), gluon.rnn.LSTMCell(16, input_size=16)
 parameters = model.collect_params()
 parameters.update(cell.collect_params())
 parameters.initialize()

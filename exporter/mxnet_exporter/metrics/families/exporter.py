@@ -20,7 +20,7 @@ SOURCE_AGE = FAMILY.metric("exporter_source_age_seconds", "source", "Time since 
 SOURCE_ERRORS = FAMILY.metric("exporter_source_errors_total", "source", "Times that it failed.")
 SOURCE_CPU = FAMILY.metric("exporter_source_cpu_seconds_total", "source", "What it has cost, where that is measured.")
 SOURCE_DROPPED = FAMILY.metric(
-    "exporter_source_dropped_total", "source", "Steps, traces, connections or maps that it gave up."
+    "exporter_source_dropped_total", "source", "Steps, traces, connections, maps or damaged files that it gave up."
 )
 RECORDED = FAMILY.metric(
     "exporter_recorded_seconds_total", "", "Time for which the profiler recorded: divide counters by it."

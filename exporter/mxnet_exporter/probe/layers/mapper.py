@@ -6,10 +6,10 @@ import threading
 from collections import deque
 from typing import TYPE_CHECKING, Any, Callable, Sequence, TypeVar
 
+from ...faults import ours
 from ...health import Health
 from ...model.shapes import length_class
 from ...settings import Settings
-from ..faults import ours
 from ..loop.builder import Habits
 from ..loop.spans import Explicit, Forward, Span, Update
 from ..mxnet.arrays import Arrays

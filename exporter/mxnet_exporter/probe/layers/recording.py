@@ -7,8 +7,8 @@ import time
 import weakref
 from typing import Any, Callable, Iterable, NamedTuple, Sequence, TypeVar
 
+from ...faults import ours
 from ...model.symbol import MAX_NODES
-from ..faults import ours
 from ..mxnet.arrays import Arrays
 from ..mxnet.marks import Handle
 from .events import BackwardPass, BlockCall, Feed, GraphRun, Operation, Weight

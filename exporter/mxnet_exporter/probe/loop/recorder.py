@@ -8,9 +8,9 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Sequence, TypeVar
 
+from ...faults import ours
 from ...health import Health
 from ...model.window import SPAN_MARK, TRAIN, VALIDATION
-from ..faults import ours
 from ..mxnet.marks import Handle
 from ..mxnet.profiling import Profiling
 from .spans import Explicit, Span

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import gc
-from contextlib import suppress
 from typing import Any, Callable, NamedTuple
 
-from ..patches import Function, Patches
+from ...faults import suppress_ours
+from ..patches import Patches
 
 _CPU = 1
 
@@ -24,7 +24,7 @@ def find_existing(mx: Any) -> Existing:
         kind = type(item)
         if issubclass(kind, (array_type, context_type)):
             arrays |= kind is not context_type
-            with suppress(Exception):  # an array that was freed, or never filled
+            with suppress_ours():  # an array that was freed, or never filled
                 context = item if kind is context_type else item.context
                 highest = max(highest, context.device_id * (context.device_typeid == _CPU))
     return Existing(arrays, highest)
@@ -33,12 +33,22 @@ def find_existing(mx: Any) -> Existing:
 def watch_cpu_contexts(mx: Any, patches: Patches, slots: int, on_beyond: Callable[[int], None]) -> None:
     """An operator on a CPU past the slots aborts the process, so we must step aside before it runs."""
 
-    def wrap(original: Function) -> Function:
-        def construct(context: Any, device_type: Any, device_id: int = 0) -> None:
-            original(context, device_type, device_id)
-            if device_id and context.device_typeid == _CPU and context.device_id >= slots:
-                on_beyond(context.device_id)
+    def check(context: Any) -> None:
+        fields = vars(context)
+        if fields.get("device_typeid") == _CPU and fields.get("device_id", 0) >= slots:
+            on_beyond(fields["device_id"])
 
-        return construct
+    class DeviceId:
+        """Without `__get__`, reading the number costs nothing."""
 
-    patches.wrap(type(mx.cpu()), "__init__", wrap)
+        def __set__(self, context: Any, number: int) -> None:
+            context.__dict__["device_id"] = number
+            if number:
+                check(context)
+
+    def unpickle(context: Any, state: dict[str, Any]) -> None:
+        vars(context).update(state)
+        check(context)
+
+    patches.set(type(mx.cpu()), "device_id", DeviceId())
+    patches.set(type(mx.cpu()), "__setstate__", unpickle)

@@ -10,6 +10,7 @@ import threading
 import time
 from typing import Any, Mapping
 
+from ...faults import ours
 from ...model.records import device_name
 
 CONFIGURE = "MXSetProcessProfilerConfig"
@@ -114,8 +115,8 @@ class Profiler:
                 self.table(reset=True)
                 with open(path, "rb") as file:
                     header = file.read(1 << 20)
-        except OSError:
-            pass
+        except OSError as error:
+            ours(error)
         self._write_to("")
         self.table(reset=True)
         self.devices = [device_name(name.decode()) for name in _DEVICE_IN_HEADER.findall(header)]

@@ -7,6 +7,7 @@ import re
 from contextlib import contextmanager, suppress
 from typing import Any, Callable, Iterator
 
+from ...faults import suppress_ours
 from ...health import Health
 from ...log import logger
 from ...settings import Settings
@@ -82,7 +83,7 @@ class Profiling:
         if not self._refusal and self.profiler:
             with self.profiler.lock:
                 self._refusal = f"no more operator metrics: MXNet's profiler would abort on mx.cpu({cpu})"
-                with health.attempt():
+                with suppress_ours():
                     self.release()
                 health.stood_aside(self._refusal)
 

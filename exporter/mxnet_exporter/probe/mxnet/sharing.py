@@ -6,10 +6,10 @@ import ctypes
 import itertools
 import json
 import os
-import threading
 from contextlib import suppress
 from typing import Any
 
+from ...faults import suppress_ours
 from .profiler import CONFIGURE, DUMP, PAUSE, SET_STATE, Profiler, ProfilerError
 
 # What MXNet does for a script that runs the profiler without configuring it.
@@ -50,14 +50,11 @@ class SharedProfiler(Profiler):
             (self.print_name, self._on_print),
         ):
             setattr(self.lib, name, handler)
-        os.register_at_fork(
-            before=lambda: self.lock.acquire(),
-            after_in_parent=lambda: self.lock.release(),
-            after_in_child=self._in_child,
-        )
+        # In the parent, no Python code: an exception that a signal's handler raised in it would be dropped.
+        os.register_at_fork(before=self.lock.acquire, after_in_parent=self.lock.release, after_in_child=self._in_child)
 
     def _in_child(self) -> None:
-        self.lock = threading.RLock()
+        self.lock.release()  # the thread that forked holds it, and is the only one left
         with suppress(ProfilerError):
             self.release(keep_table=False)
 
@@ -78,7 +75,7 @@ class SharedProfiler(Profiler):
                 json.dumps({"ph": "M", "args": {"name": name}, "pid": pid, "name": "process_name"})
                 for pid, name in enumerate(names)
             )
-            with suppress(OSError), open(self._script_options.get("filename", "profile.json"), "w") as file:
+            with suppress_ours(OSError), open(self._script_options.get("filename", "profile.json"), "w") as file:
                 file.write('{\n    "traceEvents": [\n' + ",\n".join(events))
 
     def _on_configure(self, count: int, keys: Any, values: Any, store: Any) -> Any:

@@ -8,8 +8,8 @@ import time
 from collections import deque
 from contextlib import suppress
 
+from ...faults import ours
 from ...model.window import Window
-from ..faults import ours
 from ..job import Job
 from .source import Source
 

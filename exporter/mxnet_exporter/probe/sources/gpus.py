@@ -11,6 +11,7 @@ from typing import Any, Mapping
 from ...health import Health
 from ...log import logger
 from ...model.window import Window
+from ...threads import start_thread
 from ..job import Job
 from ..nvml.mapping import visible_gpus
 from ..nvml.sampler import GpuSampler, text
@@ -46,7 +47,7 @@ class GpuSource(Source):
         self._stopping = threading.Event()
         self._started_at = time.monotonic()
         self._environ: Mapping[str, str] = os.environ
-        threading.Thread(target=self._run, name="mxnet-exporter-nvml", daemon=True).start()
+        start_thread("nvml", self._run)
 
     def close(self) -> None:
         if os.getpid() == self._process:  # in a forked child the event's lock may be held for ever
@@ -57,8 +58,7 @@ class GpuSource(Source):
             if self._absent or self._stopping.wait(_RETRY_SECONDS):
                 return
         for sampler in self._samplers:
-            name = f"mxnet-exporter-gpu-{sampler.index}"
-            threading.Thread(target=sampler.run, args=(self._stopping,), name=name, daemon=True).start()
+            start_thread(f"gpu-{sampler.index}", sampler.run, self._stopping)
         with suppress(Exception):  # not every driver or container offers events
             self._watch_xids()
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
+from ...faults import ours
 from ...model.window import UserValue, Window
-from ..faults import ours
 from ..patches import Function, Patches
 from .source import Source
 

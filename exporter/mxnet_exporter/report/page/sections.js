@@ -2,17 +2,22 @@ const pages = (anomaly) => anomaly.pattern !== "larger_input";
 const withRank = (path, profile, more = {}) => `${path}?${new URLSearchParams({ rank: profile.live.rank, ...more })}`;
 
 function findingsCard(profile, served) {
-  const alarms = (profile.live?.standing ?? profile.anomalies).filter(pages).map((anomaly) => anomaly.text);
-  const accept = () => fetch(withRank("baseline", profile), { method: "POST" });
+  const isAlarm = (diagnosis) => ["slowdown", "spikes"].includes(diagnosis.code);
+  const alarmed = (profile.live?.standing ?? profile.anomalies).some(pages);
+  const accept = async () => {
+    const response = await fetch(withRank("baseline", profile), { method: "POST" });
+    if (!response.ok) alert(await response.text());
+  };
+  // A report that release 0.1 saved has only the sentences.
+  const paragraphs = profile.diagnoses?.length
+    ? profile.diagnoses.map((one) => isAlarm(one) ? [el("p", { class: "alarm" }, one.text), el("p", {}, one.advice)] : el("p", {}, `${one.text} ${one.advice}`))
+    : profile.findings.map((text) => el("p", {}, text));
   const section = card(12, "Findings",
-    profile.findings.map((text) => {
-      const alarm = alarms.find((start) => text.startsWith(start));
-      return alarm ? [el("p", { class: "alarm" }, alarm), el("p", {}, text.slice(alarm.length))] : el("p", {}, text);
-    }),
-    !profile.findings.length && el("p", {}, profile.operators.length + profile.kernels.length ? "Nothing stands out." : "No operator times to judge."),
-    served && alarms.length > 0 && el("p", {}, el("button", { onclick: accept }, "Accept this speed as normal")),
+    paragraphs,
+    !paragraphs.length && el("p", {}, profile.operators.length + profile.kernels.length ? "Nothing stands out." : "No operator times to judge."),
+    served && alarmed && el("p", {}, el("button", { onclick: accept }, "Accept this speed as normal")),
     profile.warnings.map(note));
-  section.classList.add("findings", ...(alarms.length ? ["alarm"] : []));
+  section.classList.add("findings", ...(alarmed ? ["alarm"] : []));
   return section;
 }
 
@@ -89,6 +94,13 @@ function anomaliesCard(key, profile, served) {
   ], 5));
 }
 
+const METHODS = {
+  calls: "by waiting for each operator as the script called it",
+  copy: "on a second copy of the graph, all of whose operators are known to be safe",
+  hook: "on the script's own graph, which reported each operator",
+  order: "from the order of the calls alone, which cannot tell all layers of one kind apart. If a static graph is too large to copy, layers=exact copies it all the same",
+};
+
 function layerCards(key, profile, served) {
   const { graph, live } = profile;
   const remeasure = served && live.maps_layers && el("button", { onclick: () => fetch(withRank("graph.json", profile)) }, "Measure now");
@@ -100,13 +112,14 @@ function layerCards(key, profile, served) {
     graphCard(key, graph, slow, remeasure),
     el("div", { class: "stack w6" },
       card(6, "Layers, per step", table(`${key} layers`, rows, [
-        ["layer", (node) => node.layer + (node.exact ? "" : ` (mean of ${node.candidates.length})`), "text"],
+        ["layer", (node) => node.layer + (node.calls > 1 ? ` (${node.calls} calls)` : "") + (node.exact ? "" : ` (mean of ${node.candidates.length})`), "text"],
         meterColumn(rows, secondsOf, (node) => (slow.has(node.layer) ? "slow" : null)),
         ["forward", (node) => duration(node.forward_seconds)],
         ["backward", (node) => duration(node.backward_seconds)],
         ["memory", (node) => bytes(memoryOf(node))],
       ], 15),
-      graph.attributed_share != null && note(`${percent(graph.attributed_share)} of forward and backward time is certain of its layer, over ${graph.steps} steps. The optimizer takes ${duration(graph.update_seconds)} more.`)),
+      graph.attributed_share != null && note(`${percent(graph.attributed_share)} of forward and backward time is certain of its layer, over ${graph.steps} steps. The optimizer takes ${duration(graph.update_seconds)} more.`),
+      graph.methods?.length > 0 && note(`Measured ${graph.methods.map((method) => METHODS[method] ?? method).join("; and ")}.`)),
       graph.memory.length > 0 && card(6, "Memory of the layers", table(`${key} layer memory`, graph.memory, [
         ["kind", (row) => row.kind, "text"], ["basis", (row) => row.basis, "prose"], ["size", (row) => bytes(row.bytes)],
       ]))),

@@ -1,0 +1,48 @@
+"""A script may close every descriptor, and then open files of its own that take the same numbers."""
+
+from __future__ import annotations
+
+import os
+import socket
+from socket import SocketType  # bound now, before any monkey patching
+
+
+def _identity(number: int) -> tuple[int, int] | None:
+    try:
+        status = os.fstat(number)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+class Descriptor:
+    def __init__(self, number: int) -> None:
+        self.number, self._identity = number, _identity(number)
+
+    @property
+    def is_ours(self) -> bool:
+        return self._identity is not None and _identity(self.number) == self._identity
+
+    def close(self) -> None:
+        if self.is_ours:
+            self._identity = None
+            os.close(self.number)
+
+
+class OwnSocket(Descriptor):
+    def __init__(self, opened: socket.socket) -> None:
+        super().__init__(opened.fileno())
+        self.socket = opened
+
+    def hang_up(self) -> None:
+        """Wakes the thread that waits on it."""
+        try:
+            if self.is_ours:
+                SocketType.shutdown(self.socket, socket.SHUT_RDWR)  # below TLS
+        except OSError:
+            pass
+
+    def close(self) -> None:
+        """Only our copy: after a fork, the other process keeps the connection."""
+        self.socket.detach()  # or it would close the number when it is collected, whoever has it by then
+        super().close()

@@ -1,0 +1,35 @@
+"""Our threads. Under monkey patching they would run only when the script yields, so we then turn off."""
+
+from __future__ import annotations
+
+import _thread
+import socket
+import threading
+import time
+from typing import Any, Callable
+
+
+def patcher() -> str | None:
+    """The library that has replaced threads, sockets or sleep, if one has."""
+    owners = (str(getattr(item, "__module__", "")) for item in (_thread.get_ident, socket.socket, time.sleep))
+    return next((name for owner in owners for name in ("gevent", "eventlet") if owner.startswith(name)), None)
+
+
+def refusal(library: str) -> str:
+    return f"turned off, and training goes on: our threads cannot run under {library}'s monkey patching"
+
+
+def start_thread(name: str, work: Callable[..., object], *arguments: Any) -> threading.Thread:
+    never_free = _thread.allocate_lock()
+    never_free.acquire()
+
+    def run() -> None:
+        try:
+            work(*arguments)
+        finally:
+            if patcher():  # a thread from before the patching cannot end without a traceback
+                never_free.acquire()
+
+    thread = threading.Thread(target=run, name=f"mxnet-exporter-{name}", daemon=True)
+    thread.start()
+    return thread

@@ -1,0 +1,149 @@
+"""Programs that a careless observer would hang, crash or change. Each must do what it does alone."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+
+import pytest
+
+import mxnet_exporter
+from support.processes import COMMAND, eventually, in_child, run, script
+from support.programs import PROGRAMS
+from support.scrape import flushed, scrape
+
+HARM = PROGRAMS / "harm"
+
+
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+def watched(path, *arguments):
+    return run(COMMAND, "run", "--port", "0", path, *arguments)
+
+
+def said(done, words):
+    return [line for line in done.stderr.splitlines() if line.startswith("mxnet-exporter:") and words in line]
+
+
+@pytest.mark.parametrize(
+    "name", ["dropout_generators", "flat_gradients", "monitor_lost", "subgraph_module", "unpickled_context"]
+)
+def test_the_same_output(name):
+    alone = run(sys.executable, HARM / f"{name}.py").stdout
+    assert alone and watched(HARM / f"{name}.py").stdout == alone
+
+
+def test_random_jobs_with_mapping_forced_at_random_steps():
+    """docs/safety.md gives the command for many more."""
+    alone, observed = (
+        [line.split() for line in run(sys.executable, PROGRAMS / "random_jobs.py", 0, 40, *how).stdout.splitlines()]
+        for how in ((), ("watched",))
+    )
+    assert len({digest for _, digest, _, _ in alone}) == 40
+    assert [job[:3] for job in observed] == [job[:3] for job in alone]
+    assert {way for job in observed for way in job[3].split("+")} - {"unmapped"} == {"calls", "copy", "hook", "order"}
+
+
+def test_a_loop_far_ahead_of_the_engine_is_not_held():
+    held = float(re.search(r"for ([\d.]+) s", watched(HARM / "engine_backlog.py").stdout)[1])
+    assert held < 5  # it would be for the whole backlog, of 20 s; benchmarks/mapping.py has the fine figure
+
+
+def test_a_handlers_exception_in_a_serialized_step():
+    assert "preempted in step 16" in watched(HARM / "signal_exception.py").stdout
+
+
+def test_1000_signals():
+    done = watched(HARM / "signal_exception_ordinary.py")
+    assert done.stdout == "1000 raised, 0 lost\n" and not said(done, "is off")
+
+
+@pytest.mark.parametrize("mode", ["imperative", "hybridized", "static", "module"])
+def test_1000_signals_while_every_step_is_mapped(mode):
+    done = run(sys.executable, HARM / "signals_while_mapping.py", mode)
+    assert done.stdout == "0 lost; steps are counted and layers mapped afterwards\n" and not said(done, "is off")
+
+
+@in_child
+def test_an_exception_that_another_thread_sends():
+    exporter = mxnet_exporter.start(port=0)
+    import ctypes
+    import threading
+
+    import workloads
+    from mxnet_exporter.probe.loop.recorder import Recorder
+
+    def add(recorder, span):  # it arrives in the middle of a hook
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(threading.get_ident()), ctypes.py_object(KeyError))
+        return original(recorder, span)
+
+    add.__globals__["__name__"], original = "mxnet_exporter.test", Recorder.add
+    loop = workloads.loop_in("imperative", workloads.mlp(4), (4, 4))
+    Recorder.add = add
+    with pytest.raises(KeyError):
+        loop.train(*workloads.batch((4, 4)))
+    assert not flushed(exporter)("exporter_source_errors_total")
+
+
+@pytest.mark.parametrize("when", ["before start", "before MXNet", "while training"])
+def test_gevent(when):
+    parts = {
+        "before start": "import mxnet_exporter; exporter = mxnet_exporter.start(port=0)",
+        "before MXNet": "import mxnet as mx, time; mx.nd.ones(1).wait_to_read()",
+        "while training": "until = time.monotonic() + 3",
+    }
+    parts[when] = "from gevent import monkey; monkey.patch_all()\n" + parts[when]
+    rest = "while time.monotonic() < until: mx.nd.ones(1).wait_to_read()\nprint(mx.profiler.dumps(), exporter.url)"
+    done = run(sys.executable, script("\n".join([*parts.values(), rest])))
+    assert len(said(done, "gevent")) == 1 and "Traceback" not in done.stderr
+    assert done.stdout.endswith("None\n") and "_ones" not in done.stdout  # the profiler no longer records
+
+
+def test_a_daemon_is_told_why_it_has_no_metrics():
+    done = run(sys.executable, HARM / "daemonized.py")
+    assert "trained" in done.stdout and len(said(done, "call mxnet_exporter.start() there")) == 1
+
+
+def test_the_scripts_files_on_our_old_descriptors_stay_open():
+    assert run(sys.executable, HARM / "closed_descriptors.py").stdout == "end\n"
+
+
+@in_child
+def test_serving_goes_on_after_every_descriptor_was_closed():
+    exporter = mxnet_exporter.start(port=0)
+    import socket
+
+    exporter.flush()
+    os.closerange(3, 256)
+    own = socket.create_server(("127.0.0.1", 0))
+    for _ in range(3):
+        assert eventually(lambda: scrape(exporter.url).samples)
+    with socket.create_connection(own.getsockname()):
+        time.sleep(0.3)
+        own.settimeout(5)
+        assert own.accept()  # nobody else has taken its client
+
+
+@in_child
+def test_a_spooling_job_that_closes_every_descriptor_is_still_alive():
+    exporter = mxnet_exporter.start(spool="spool")
+    from mxnet_exporter.spool.directory import is_dead, subdirectories
+
+    [path] = subdirectories("spool", "run-")
+    os.closerange(3, 256)
+    exporter.flush()
+    assert not is_dead(path)
+    assert subprocess.run(["flock", "-n", "spool/rank-0.lock", "true"]).returncode == 1
+
+
+def test_idle_clients_leave_the_script_its_descriptors():
+    assert run(sys.executable, HARM / "idle_clients.py").stdout == "trained\n"
+
+
+def test_a_context_that_is_given_its_number_later():
+    text = "import mxnet as mx\ncontext = mx.cpu()\ncontext.device_id = 999\nprint(mx.nd.ones(1, context).asscalar())"
+    assert watched(script(text)).stdout == "1.0\n"

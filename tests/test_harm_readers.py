@@ -1,0 +1,77 @@
+"""What a client of the server can and cannot do to the job. benchmarks/readers.py measures what it costs."""
+
+import socket
+from urllib.error import HTTPError
+from urllib.request import Request
+
+import pytest
+
+from mxnet_exporter.live.readers_wish import ReadersWish
+from mxnet_exporter.model.window import FORMAT_VERSION, TRAIN, Step, Window
+from mxnet_exporter.serve.allowance import Allowance
+from mxnet_exporter.serve.server import Server
+from mxnet_exporter.serve.service import Service
+from support.scrape import get
+
+pytestmark = pytest.mark.fast
+
+
+@pytest.mark.parametrize(
+    ("headers", "refused"),
+    [
+        ({}, False),
+        ({"Host": "trainer.team.svc:10042"}, False),  # curl, through a Service
+        ({"Host": "localhost:8000", "Origin": "http://localhost:8000"}, False),  # a forwarded port
+        ({"Host": "[::1]:1", "Origin": "http://[::1]:1"}, False),
+        ({"Host": socket.gethostname(), "Origin": f"http://{socket.gethostname()}"}, False),
+        ({"Origin": "http://other.example"}, True),
+        ({"Origin": "null"}, True),
+        ({"Origin": "http://["}, True),
+        ({"Referer": "http://other.example/page"}, True),
+        ({"Host": "other.example:10042", "Origin": "http://other.example:10042"}, True),
+        ({"Host": "127.0.0.1.other.example", "Origin": "http://127.0.0.1.other.example"}, True),
+    ],
+)
+def test_who_may_accept_a_baseline(headers, refused, stack):
+    server = Server(Service(list), "127.0.0.1", None)
+    server.listen(0)
+    stack.callback(server.close)
+    with pytest.raises(HTTPError) as answer:
+        get(Request(server.url + "/baseline", b"", headers))
+    assert answer.value.code == (403 if refused else 404)  # there is no trainer
+
+
+def test_a_route_that_has_spent_its_time_waits_while_the_job_is_busy(monkeypatch):
+    naps, busy = [], [0.0]
+
+    def nap(seconds):
+        naps.append(seconds)
+        busy[0] += seconds * is_training
+
+    clock = {"monotonic": lambda: sum(naps), "thread_time": lambda: spent, "process_time": lambda: busy[0]}
+    monkeypatch.setattr("mxnet_exporter.serve.allowance.time", type("Clock", (), {"sleep": nap, **clock}))
+    for is_training, shares in ((True, (0.008, 0.011)), (False, (0.2, 1))):  # noqa: B007
+        allowance, spent, before = Allowance(30), 0.0, sum(naps)
+        for _ in range(200):
+            with allowance.turn(lambda: False):
+                spent += 0.01
+        assert shares[0] < spent / (sum(naps) - before) < shares[1]
+
+
+def granted_after(windows, calm=True):
+    """The number of windows, each of a second with steps of these lengths, until a reader's wish is granted."""
+    wish = ReadersWish()
+    for number, lengths in enumerate([[0.05] * 20] * 5 + windows, -4):
+        if number == 1:
+            wish.make()
+        window = Window(FORMAT_VERSION, None, number, 0.0, 0.0, 1.0, "running")
+        window.steps = [Step(0, TRAIN, 0, seconds) for seconds in lengths]
+        if wish.is_granted(window, calm):
+            return number
+    return None
+
+
+def test_a_readers_wish_for_layers_waits_for_a_calm_stretch():
+    assert granted_after([[0.05] * 20] * 5) == 2
+    assert granted_after([[0.05] * 20] * 5, calm=False) is None
+    assert granted_after([[0.05] * 20, [0.05], *[[], [], [3.0]] * 20]) is None
