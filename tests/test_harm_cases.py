@@ -147,3 +147,32 @@ def test_idle_clients_leave_the_script_its_descriptors():
 def test_a_context_that_is_given_its_number_later():
     text = "import mxnet as mx\ncontext = mx.cpu()\ncontext.device_id = 999\nprint(mx.nd.ones(1, context).asscalar())"
     assert watched(script(text)).stdout == "1.0\n"
+
+
+@in_child
+def test_a_start_that_cannot_have_a_thread_lets_go_of_the_profiler():
+    import threading
+
+    import mxnet as mx
+
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    threading.Thread.start = refuse
+    assert mxnet_exporter.start(port=0).url is None
+    mx.nd.ones(1).wait_to_read()
+    assert "_ones" not in mx.profiler.dumps()
+
+
+@in_child
+def test_flush_and_stop_while_this_thread_is_inside_the_profiler():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    mx.nd.ones(1).wait_to_read()
+    profiler = exporter._session.probe.job.profiling.profiler
+    with profiler.lock:
+        exporter.flush()
+        exporter.flush()  # two waits would outlast this child's time limit
+        exporter.stop()
+    assert not profiler.held

@@ -29,7 +29,7 @@ def belongs_to_script(error: BaseException) -> bool:
     if last is None or last.tb_frame.f_code.co_code[last.tb_lasti] == _RAISE:
         return False
     # What is sent is a class, so it has no message. What Python raises by itself has one, and is of a known kind.
-    known = type(error).__module__.split(".")[0] in ("builtins", "socket", "ssl", *_CALLED_BY_US)
+    known = type(error).__module__.split(".")[0] in ("builtins", "io", "socket", "ssl", *_CALLED_BY_US)
     return not (known and (error.args or isinstance(error, (StopIteration, MemoryError))))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
+from traceback import walk_tb
 from typing import TextIO
 
 from .errors import printable
@@ -24,7 +25,8 @@ class _Handler(logging.Handler):
             self._stream.write("".join(f"{printable(line)}\n" for line in lines))
             self._stream.flush()
         except Exception as error:  # a full or closed standard error is no reason to stop
-            if not isinstance(error, (OSError, ValueError, AttributeError)) and belongs_to_script(error):
+            callees = {frame.f_code.co_name for frame, _ in walk_tb(error.__traceback__)}
+            if belongs_to_script(error) and not callees & {"write", "flush"}:  # those of the script's own stream
                 raise
 
 

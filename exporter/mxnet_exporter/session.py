@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import _sitebuiltins
 import os
+import select
 import sys
 import time
 import uuid
 from contextlib import suppress
 from typing import Any, Callable
 
-from .faults import ours, suppress_ours
+from .faults import ours
 from .health import Health
 from .live.in_process import InProcess
 from .log import logger
@@ -97,9 +98,11 @@ class Session:
 
     def _wrap_immediate_exit(self, original: Function) -> Function:
         def exit_at_once(*arguments: Any, **named: Any) -> Any:
-            with suppress_ours():
-                self.warn_of_a_daemon()
-            return original(*arguments, **named)
+            try:
+                if select.select((), [2], (), 0)[1]:  # a watchdog's exit must not wait for a reader of our line
+                    self.warn_of_a_daemon()
+            finally:
+                original(*arguments, **named)
 
         return exit_at_once
 
@@ -149,13 +152,10 @@ class Session:
             logger.info("wrote %s", path)
 
     def abandon(self) -> None:
-        """Ends from any thread, and waits for none."""
+        """The probe has turned itself off, and calls this on its own thread."""
         self._patches.undo()
-        self.probe.leave()
-        self.probe.let_go()
         if self._pusher:
             self._pusher.cancel()
-        self._directory.remove()  # or a sidecar would take the job for crashed
         self._close()
 
     def _close(self) -> None:

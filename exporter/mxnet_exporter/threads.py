@@ -31,5 +31,10 @@ def start_thread(name: str, work: Callable[..., object], *arguments: Any) -> thr
                 never_free.acquire()
 
     thread = threading.Thread(target=run, name=f"mxnet-exporter-{name}", daemon=True)
-    thread.start()
+    try:
+        thread.start()
+    except RuntimeError as error:
+        if "new thread" not in str(error):
+            raise
+        raise RuntimeError(*error.args) from None  # without the frames of a library that wraps threads, it is ours
     return thread

@@ -8,13 +8,13 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from queue import Empty, SimpleQueue
 from typing import Any, Callable
 
 from ..faults import belongs_to_script, suppress_ours
 from ..model.window import FORMAT_VERSION, Request, RunInfo, Sink, Window
 from ..settings import Settings
 from ..threads import patcher, start_thread
+from .errands import Errand, Errands
 from .job import Job
 from .mxnet.import_hook import OnMxnetImport
 from .mxnet.schedule import calls_in
@@ -27,21 +27,8 @@ _EXIT_PATIENCE_SECONDS = 0.6
 _FULL_MODE_PATIENCE_SECONDS = 10.0  # a window's whole trace may be under way
 _LAST_WINDOW_SECONDS = 20.0
 _FIRST_WINDOW_SECONDS = 2.0
+_FLUSH_SECONDS = 120.0
 _QUEUED_WORK_SECONDS = 0.3
-
-
-class _Errand:
-    """Work that the script waits for. On its own thread, our guards would swallow what a signal's handler raises."""
-
-    def __init__(self, work: Callable[[], object]) -> None:
-        self.work = work
-        self.begun, self.done = threading.Lock(), threading.Lock()  # each is held until that has happened
-        self.begun.acquire()
-        self.done.acquire()
-
-    def drop(self) -> None:
-        self.begun.release()
-        self.done.release()
 
 
 class Probe:
@@ -55,15 +42,14 @@ class Probe:
         give_up: Callable[[str], None],
     ) -> None:
         self.mx: Any = None
-        # Unlike an Event, it is safe in a signal's handler, and monkey patching cannot change how it waits.
-        self._errands: SimpleQueue[_Errand | None] = SimpleQueue()
-        self.job = Job(settings, fragment_path, lambda: self._errands.put(None))
+        self._errands = Errands()
+        self.job = Job(settings, fragment_path, self._errands.woken.set)
         self._sources = [kind() for kind in SOURCES]
         self._patches = Patches()
         self._sink_health = self.job.health("spool" if settings.spool else "stats")
         self._run, self._sink, self._at_exit, self._give_up = run, sink, at_exit, give_up
         self._cycle_lock = threading.Lock()
-        self._serving = self._stopping = self._stopped = False
+        self._stopping = self._stopped = False
         self._import_hook: OnMxnetImport | None = None
         self._sequence = 0
         self._state = "starting"
@@ -77,13 +63,17 @@ class Probe:
         atexit.register(self._at_exit)
         self._set_up(lambda source: source.start(self.job))
         self._import_hook = OnMxnetImport(self._attach)
-        start_thread("probe", self._loop)
-        self._serving = not self._stopped
+        self._errands.open()
+        try:
+            start_thread("probe", self._loop)
+        except RuntimeError:
+            self._errands.close()
+            raise
         self.flush(_FIRST_WINDOW_SECONDS)
 
     def _attach(self, mx: Any) -> None:
-        if self._has_met_green_threads():
-            return
+        if patcher():
+            return self.job.wake()
         # Hooks run last first, and ours must run before MXNet shuts its engine down.
         atexit.unregister(self._at_exit)
         atexit.register(self._at_exit)
@@ -110,36 +100,31 @@ class Probe:
         if scripts:
             raise scripts
 
-    def _has_met_green_threads(self) -> bool:
-        library = patcher()
-        if library and not self._stopping:
-            self._give_up(library)
-        return bool(library)
+    def flush(self, patience: float = _FLUSH_SECONDS) -> None:
+        errand = self._errands.send(lambda: self._stopping or self._cycle(flushing=True))
+        if not self._would_wait_for_itself():
+            errand.done.wait(patience)
 
-    def flush(self, patience: float = -1) -> None:
-        self._send(lambda: self._stopping or self._cycle(flushing=True)).done.acquire(timeout=patience)
-
-    def _send(self, work: Callable[[], object]) -> _Errand:
-        errand = _Errand(work)
-        self._errands.put(errand)
-        if not self._serving:
-            self._drop_errands()
-        return errand
-
-    def _drop_errands(self) -> None:
-        with suppress(Empty):
-            for errand in filter(None, iter(self._errands.get_nowait, False)):
-                errand.drop()
+    def _would_wait_for_itself(self) -> bool:
+        """As when a signal's handler calls us in the middle of the script's own `mx.profiler.dump()`."""
+        profiler = self.job.profiling.profiler
+        return bool(profiler and profiler.lock._is_owned())  # type: ignore[attr-defined]
 
     def stop(self, state: str) -> None:
-        try:
-            self.leave()
-        finally:
-            errand = self._send(lambda: self._finish(state))
         # A probe stuck in a write to a dead volume must not hold up exit.
         patience = _FULL_MODE_PATIENCE_SECONDS if self._run.mode == "full" else _EXIT_PATIENCE_SECONDS
-        if not (errand.begun.acquire(timeout=patience) and errand.done.acquire(timeout=_LAST_WINDOW_SECONDS)):
-            self.let_go()
+        errand = None
+        try:
+            self.leave()
+            errand = self._errands.send(lambda: self._finish(state))
+            if not self._would_wait_for_itself() and errand.begun.wait(patience):
+                errand.done.wait(_LAST_WINDOW_SECONDS)
+        except BaseException:  # the script's; but our thread must not be inside MXNet as that shuts down
+            if errand:
+                errand.done.wait(_EXIT_PATIENCE_SECONDS)
+            raise
+        finally:
+            self._let_go()
 
     def _finish(self, state: str) -> None:
         try:
@@ -148,11 +133,12 @@ class Probe:
                     self._let_queued_work_finish()
                 self._cycle(final_state=state)
         finally:
-            self.let_go()
+            self._let_go()
 
-    def let_go(self) -> None:
+    def _let_go(self) -> None:
         """Of the profiler, with no last window. Our thread ends."""
         profiler, stopped, self._stopped = self.job.profiling.profiler, self._stopped, True
+        self.job.wake()
         if profiler and not stopped and profiler.lock.acquire(timeout=_EXIT_PATIENCE_SECONDS):
             try:
                 with suppress_ours():
@@ -184,26 +170,34 @@ class Probe:
 
     def _loop(self) -> None:
         try:
-            while not (self._stopped or self._has_met_green_threads()):
-                errand = None
-                with suppress(Empty):
-                    errand = self._errands.get(timeout=self.job.profiling.plan.seconds)
-                if errand:
+            while not self._stopped:
+                self._errands.woken.wait(self.job.profiling.plan.seconds)
+                library = patcher()
+                if library and not self._stopping:
+                    return self._turn_off(library)
+                errands = list(self._errands.take())
+                for errand in errands:
                     self._run_errand(errand)
-                elif not patcher():
+                if not errands and not self._stopped:
                     self.make_window()
         finally:
-            self.let_go()
-            self._serving = False
-            self._drop_errands()
+            self._let_go()
+            self._errands.close()
 
-    def _run_errand(self, errand: _Errand) -> None:
+    def _run_errand(self, errand: Errand) -> None:
         with self._cycle_lock:
-            errand.begun.release()
+            errand.begun.set()
             try:
                 errand.work()
             finally:
-                errand.done.release()
+                errand.done.set()
+
+    def _turn_off(self, library: str) -> None:
+        """With a last window, as after `stop()`, so that a sidecar does not take the job for dead."""
+        self.leave()
+        self._cycle(final_state="finished")
+        self._let_go()
+        self._give_up(library)
 
     def make_window(self) -> None:
         with self._cycle_lock:
