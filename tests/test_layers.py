@@ -74,6 +74,8 @@ def test_the_graph_its_times_and_its_memory(mode):
     assert memory.pop("profiler peak") == sum(memory.values()) == metrics("memory_peak_bytes")
     assert metrics("layer_seconds", layer="heavy", **{"pass": "forward"}) == heavy["forward_seconds"]
     assert metrics("layer_memory_bytes", layer="heavy", kind="optimizer") == states
+    if mode == "static" and workloads.mx.__version__ == "1.6.0":
+        return  # its profiler does not record the ordinary steps of such a graph
     events = get_json(f"{exporter.url}/trace.json")["traceEvents"]
     last_step = [event["args"] for event in events if event["name"] == "FullyConnected" and "args" in event][-4:]
     assert [details.get("layer") for details in last_step] == ["stem", None, None, "head"]

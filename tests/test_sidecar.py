@@ -231,8 +231,10 @@ def test_another_version(stack):
 
 
 @pytest.mark.parametrize("damage", ["cut", "empty", "a directory", "another number"])
-def test_a_damaged_window_is_set_aside_and_later_ones_are_read(damage):
-    shutil.copytree(ROOT / "tests/data/spool-1", "spool")
+def test_a_damaged_window_is_set_aside_and_later_ones_are_read(damage, stack):
+    trainer = Trainer(stack)
+    trainer.call(3)
+    trainer.finish()
     victim = sorted(Path("spool").glob("*/*.window"))[-2]
     text = victim.read_text()
     if damage == "a directory":

@@ -27,22 +27,25 @@ class Allowance:
     def turn(self, has_left: Callable[[], bool]) -> Iterator[None]:
         """Waits until the route has earned back what it spent. The thread's CPU time is then charged to it."""
         deadline = time.monotonic() + self._longest_wait
-        while not self._queue.acquire(timeout=4 * _GLANCE_SECONDS):
-            if has_left():
-                raise ConnectionAbortedError
-        try:
-            while self._balance() < 0 and time.monotonic() < deadline and not has_left():
-                used = time.process_time()
-                time.sleep(_GLANCE_SECONDS)
-                if time.process_time() - used < _IDLE_SHARE * _GLANCE_SECONDS:  # it may be the job itself that asks
-                    self.refill()
-        finally:
-            self._queue.release()
+        while time.monotonic() < deadline and not has_left():
+            if self._queue.acquire(timeout=_GLANCE_SECONDS):
+                try:
+                    self._wait_for_balance(deadline, has_left)
+                finally:
+                    self._queue.release()
+                break
         began = time.thread_time()
         try:
             yield
         finally:
             self._seconds -= time.thread_time() - began + _ACCEPTING_SECONDS
+
+    def _wait_for_balance(self, deadline: float, has_left: Callable[[], bool]) -> None:
+        while self._balance() < 0 and time.monotonic() < deadline and not has_left():
+            used = time.process_time()
+            time.sleep(_GLANCE_SECONDS)
+            if time.process_time() - used < _IDLE_SHARE * _GLANCE_SECONDS:  # it may be the job itself that asks
+                self.refill()
 
     def _balance(self) -> float:
         now = time.monotonic()

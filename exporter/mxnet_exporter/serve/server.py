@@ -10,7 +10,7 @@ import socket
 import ssl
 import threading
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, urlsplit
@@ -145,7 +145,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _respond(self) -> None:
         url = urlsplit(self.path)
-        with self.server.service.turn(url.path, self._has_left):
+        # Prometheus keeps to its own interval, and a late answer would tell it that the job is down.
+        is_prometheus = "X-Prometheus-Scrape-Timeout-Seconds" in self.headers
+        with nullcontext() if is_prometheus else self.server.service.turn(url.path, self._has_left):
             if not self._has_left():
                 self._answer(url)
 
