@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 
-JOBS = ("loop 1000", "loop 4000", "loop 16000", "loop 49000", "static", "hybridized", "backlog")
+JOBS = ("loop 1000", "loop 4000", "static", "hybridized", "backlog")
 
 
 def train(job, watched):
@@ -47,6 +47,7 @@ def train(job, watched):
         else:
             mx.nd.waitall()
         steps.append(time.monotonic() - began)
+    mx.nd.waitall()
     exporter.flush()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(json.dumps([statistics.median(steps[9:]), max(steps[9:]), sum(steps), peak]))

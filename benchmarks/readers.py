@@ -1,4 +1,4 @@
-"""What a client that reads one route in a tight loop costs a tiny MLP: readers.py [ROUNDS]
+"""What a client that reads one route in a tight loop costs a tiny MLP: readers.py [ROUNDS [ROUTE...]]
 
 In each round the job trains for 2 s alone and for 2 s while it is read, in turns. Intervals are over the rounds.
 """
@@ -10,10 +10,11 @@ import time
 import mxnet_exporter
 from paired import shown
 
+ROUTES = ("/healthz", "/metrics", "/report.json", "/trace.json", "/graph.json")
 CLIENT = "import sys, urllib.request\nprint(flush=True)\nwhile True: urllib.request.urlopen(sys.argv[1]).read()"
 
 
-def main(rounds):
+def main(rounds, routes):
     url = mxnet_exporter.start(port=0).url
     import workloads
 
@@ -27,7 +28,7 @@ def main(rounds):
         return steps
 
     steps_in(4)
-    for route in ("/healthz", "/metrics", "/report.json", "/trace.json", "/graph.json"):
+    for route in routes:
         lost = []
         for _ in range(rounds):
             alone = steps_in(1)
@@ -40,4 +41,4 @@ def main(rounds):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 8)
+    main(int(sys.argv[1]) if sys.argv[1:] else 8, sys.argv[2:] or ROUTES)

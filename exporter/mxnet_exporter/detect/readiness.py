@@ -9,7 +9,7 @@ from ..model.window import Window
 
 _STEPS_FOR_A_VERDICT = 6
 _HORIZON_SECONDS, _HORIZON_STEPS = 120.0, 24  # whichever is longer
-_LEARNING_SECONDS, _LEARNING_STEPS = 10.0, 20  # both must have passed before it is more than learning
+_LEARNING_SECONDS, _LEARNING_STEPS = 10.0, 30  # both must have passed before it is more than learning
 
 
 class _Progress(NamedTuple):

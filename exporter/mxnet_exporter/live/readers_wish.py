@@ -6,13 +6,14 @@ from ..model.window import Window
 
 _ORDINARY_STEPS_BETWEEN_ROUNDS = 12  # twice what a verdict needs
 _STEADY_RATIO = 2.0
+_SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 15.0, 120.0  # for a reader that keeps asking: a round costs a trace
 
 
 class ReadersWish:
     def __init__(self) -> None:
         self._windows_since_made: int | None = None
         self._steps, self._seconds = 0, 0.0  # since the last serialized step
-        self._seconds_without_a_step = 0.0
+        self._seconds_without_a_step = self._rest = 0.0
 
     def make(self) -> None:
         self._windows_since_made = self._windows_since_made or 0
@@ -32,6 +33,8 @@ class ReadersWish:
         self._windows_since_made += 1  # the steps of the first may be older than the wish
         enough = self._windows_since_made > 1 and self._steps >= _ORDINARY_STEPS_BETWEEN_ROUNDS
         steady = seconds * self._steps < _STEADY_RATIO * self._seconds * len(window.steps)
-        if enough and steady and is_calm:
+        if enough and steady and is_calm and self._seconds >= self._rest:
             self._windows_since_made = None
+            keeps_asking = self._seconds < self._rest + _SHORTEST_REST_SECONDS
+            self._rest = min(2 * self._rest + _SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS) * keeps_asking
         return self._windows_since_made is None
