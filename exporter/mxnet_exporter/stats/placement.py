@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Container, Iterable, Iterator, Mapping, Sequence
 
 from ..model.kinds import BACKWARD, COMPUTE, gradient_operator, is_update, kind_of, unwrapped
@@ -14,6 +14,8 @@ from .narrowing import narrowed
 from .order import Order
 
 _NEAR_TIE = 50  # µs; on two worker threads, marks this close may swap
+_SUMS = ("add_n", "_grad_add")
+_MOST_DOUBTS = 8  # of a call's candidates that are looked at, which keeps the work linear
 
 
 def is_network_work(name: str) -> bool:
@@ -61,6 +63,8 @@ def place_serialized(layer_map: LayerMap, calls: Sequence[Call], order: Order) -
             certain = [one for one in known if len(one.candidates) == 1]
             others = _place_rest(rest, nodes - {index for one in known for index in one.candidates}, order)
             placed.update((id(one.call), one) for one in narrowed([*certain, *others], nodes, order, backward))
+        if segment.backward:
+            placed.update((id(one.call), one) for one in _place_sums(work, placed, layer_map.nodes, order))
     return list(placed.values())
 
 
@@ -104,6 +108,28 @@ def _place_gradients(
                 or (alike[other].thread != call.thread and abs(_end(alike[other]) - _end(call)) < _NEAR_TIE)
             ]
             yield Placement(call, candidates, True)
+
+
+def _place_sums(
+    calls: Sequence[Call], placed: Mapping[int, Placement], nodes: Sequence[Node], order: Order
+) -> list[Placement]:
+    """What several nodes use gets the sum of their gradients. That counts with the node whose gradient came last."""
+    gradients = sorted((placed[id(call)] for call in calls if id(call) in placed), key=lambda one: _end(one.call))
+    users = Counter(parent for parents in order.parents for parent in parents)
+    uses = Counter(order.layers)
+    last_user: dict[int, Placement] = {}
+    completing = set()
+    for one in gradients:
+        for index in one.candidates[:_MOST_DOUBTS]:
+            last_user.update((parent, one) for parent in order.parents[index] if users[parent] > 1)
+            if nodes[index].has_parameters and uses[order.layers[index]] > 1:
+                completing.add(id(one))
+    completing.update(map(id, last_user.values()))
+    gradients = [one for one in gradients if id(one) in completing]
+    ends = [_end(one.call) for one in gradients]
+    sums = (call for call in calls if call.name in _SUMS and id(call) not in placed)
+    found = ((call, bisect_right(ends, call.start)) for call in sums)
+    return [gradients[at - 1]._replace(call=call) for call, at in found if at]
 
 
 def _end(call: Call) -> int:
