@@ -6,11 +6,14 @@ import os
 import socket
 from socket import SocketType  # bound now, before any monkey patching
 
+from .faults import ours, suppress_ours
+
 
 def _identity(number: int) -> tuple[int, int] | None:
     try:
         status = os.fstat(number)
-    except OSError:
+    except OSError as error:
+        ours(error)
         return None
     return status.st_dev, status.st_ino
 
@@ -36,11 +39,9 @@ class OwnSocket(Descriptor):
 
     def hang_up(self) -> None:
         """Wakes the thread that waits on it."""
-        try:
+        with suppress_ours(OSError):
             if self.is_ours:
                 SocketType.shutdown(self.socket, socket.SHUT_RDWR)  # below TLS
-        except OSError:
-            pass
 
     def close(self) -> None:
         """Only our copy: after a fork, the other process keeps the connection."""

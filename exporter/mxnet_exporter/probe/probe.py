@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import resource
 import sys
 import threading
 import time
@@ -29,6 +30,12 @@ _LAST_WINDOW_SECONDS = 20.0
 _FIRST_WINDOW_SECONDS = 2.0
 _FLUSH_SECONDS = 120.0
 _QUEUED_WORK_SECONDS = 0.3
+_SECONDS_BETWEEN_GLANCES = 0.1
+_MOST_GROWTH_BYTES = 6_000_000
+
+
+def _peak_bytes() -> int:
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 class Probe:
@@ -171,7 +178,7 @@ class Probe:
     def _loop(self) -> None:
         try:
             while not self._stopped:
-                self._errands.woken.wait(self.job.profiling.plan.seconds)
+                self._wait_for_end_of_window()
                 library = patcher()
                 if library and not self._stopping:
                     return self._turn_off(library)
@@ -183,6 +190,14 @@ class Probe:
         finally:
             self._let_go()
             self._errands.close()
+
+    def _wait_for_end_of_window(self) -> None:
+        """It ends early if memory reaches a new peak: that may be MXNet's queue, at a rate that we have not seen yet."""
+        profiling, peak = self.job.profiling, _peak_bytes()
+        end = time.monotonic() + profiling.plan.seconds
+        while not self._errands.woken.wait(min(end - time.monotonic(), _SECONDS_BETWEEN_GLANCES)):
+            if time.monotonic() >= end or (profiling.recording and _peak_bytes() - peak > _MOST_GROWTH_BYTES):
+                return
 
     def _run_errand(self, errand: Errand) -> None:
         with self._cycle_lock:

@@ -8,9 +8,9 @@ import os
 import shutil
 import stat
 import tempfile
-from contextlib import suppress
 
 from ..descriptors import Descriptor
+from ..faults import ours, suppress_ours
 
 RUN_PREFIX = "run-"
 WINDOW_SUFFIX, TRACE_SUFFIX = ".window", ".trace"
@@ -22,7 +22,7 @@ _ALIVE = "alive"
 def _locked(path: str) -> Descriptor | None:
     """A descriptor that holds the file's lock, or None if another process does."""
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
-    with suppress(OSError):
+    with suppress_ours(OSError):
         os.fchmod(descriptor, 0o644)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -47,7 +47,7 @@ class ReaderLock:
             self._descriptor.close()
             self._descriptor = None
         if self._descriptor is None:
-            with suppress(OSError):
+            with suppress_ours(OSError):
                 self._descriptor = _locked(self._path)
                 return self._descriptor is None
         return False
@@ -58,7 +58,8 @@ def is_dead(path: str) -> bool:
     try:
         with open(os.path.join(path, _ALIVE), "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError:
+    except OSError as error:
+        ours(error)
         return False
     return True
 
@@ -76,7 +77,7 @@ def write_atomically(path: str, data: bytes) -> None:
             file.write(data)
         os.rename(partial, path)
     except OSError:
-        with suppress(OSError):
+        with suppress_ours(OSError):
             os.unlink(partial)
         raise
 
@@ -91,7 +92,8 @@ class RunDirectory:
         self._rank_path = ""
         try:
             self._parent = spool or tempfile.gettempdir()
-        except OSError:  # nowhere is writable; using it will say so
+        except OSError as error:  # nowhere is writable; using it will say so
+            ours(error)
             self._parent = "/tmp"
         self.path = os.path.join(self._parent, (RUN_PREFIX if spool else _TEMPORARY_PREFIX) + run_id)
 
@@ -127,7 +129,7 @@ class RunDirectory:
         """In a spool, no two live trainers share a rank."""
         if self._spool:
             alternatives = (f"{wanted}.{number}" if wanted else str(number) for number in range(1, 4096))
-            with suppress(OSError):
+            with suppress_ours(OSError):
                 os.makedirs(self._spool, exist_ok=True)
                 for rank in itertools.chain([wanted or "0"], alternatives):
                     self._rank_path = os.path.join(self._spool, f"rank-{rank}.lock")
@@ -138,7 +140,7 @@ class RunDirectory:
 
     def clear_abandoned(self, keep: int) -> None:
         """Removes what killed processes left, but for the newest `keep`."""
-        with suppress(OSError):
+        with suppress_ours(OSError):
             prefix = RUN_PREFIX if self._spool else _TEMPORARY_PREFIX
             dead = sorted(filter(is_dead, subdirectories(self._parent, prefix)), key=os.path.getmtime, reverse=True)
             for path in dead[keep:]:
@@ -147,7 +149,7 @@ class RunDirectory:
     def close(self) -> None:
         for descriptor in (self._alive, self._rank_lock):
             if descriptor is not None:
-                with suppress(OSError):
+                with suppress_ours(OSError):
                     descriptor.close()
         self._alive = self._rank_lock = None
 

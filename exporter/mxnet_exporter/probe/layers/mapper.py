@@ -201,24 +201,26 @@ class Mapper:
         return self.recording is not None or (self._armed and self._rounds.left > 0)
 
     def needs_trace(self) -> bool:
-        """Asked just before the profiler is drained."""
-        under_way = self.recording is not None and not self.recording.has_expired
-        self._being_drained = [recording for recording in list(self._finished) if not recording.drained]
-        return under_way or bool(self._being_drained)
+        """Asked just before the profiler is drained. What a step runs after its timed stretch is not needed."""
+        waiting = [recording for recording in self._undrained() if not recording.has_expired]
+        self._being_drained = [recording for recording in waiting if recording.last_span or recording.pacer.has_ended]
+        return bool(waiting)
+
+    def _undrained(self) -> list[Recording]:
+        recordings = dict.fromkeys((self.recording, *list(self._finished)))
+        return [recording for recording in recordings if recording and not recording.drained]
 
     def after_drain(self, traced: bool) -> None:
         if traced:
             for recording in self._being_drained:
                 recording.drained = True
             return
-        under_way, lost = self.recording, [recording for recording in list(self._finished) if not recording.drained]
-        if under_way:  # some of its calls went untraced
-            under_way.over = True
-        for recording in lost:
-            self._finished.remove(recording)
-        if lost:
-            self._health.dropped += len(lost)
-            self._rounds.set_back(start_again=True)
+        for recording in self._undrained():
+            recording.over = True
+            if recording in self._finished:
+                self._finished.remove(recording)
+                self._health.dropped += 1
+                self._rounds.set_back(start_again=True)
 
     def take(self, decided_through: int) -> list[Recording]:
         """Those whose calls have been drained, and whose steps the builder has made."""

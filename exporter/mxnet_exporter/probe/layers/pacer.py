@@ -36,6 +36,10 @@ class Pacer:
         return bool(self.start) and self._resume_at is None
 
     @property
+    def has_ended(self) -> bool:
+        return self._resume_at is not None
+
+    @property
     def seconds_left(self) -> float:
         return max(self._deadline - time.monotonic(), 0.0)
 

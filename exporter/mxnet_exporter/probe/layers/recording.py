@@ -55,7 +55,7 @@ class Recording:
         self.optimizer_bytes: dict[str, int] = {}
         self.last_span = 0
         self.has_threads = False
-        self.drained = False  # the profiler has given up all its calls
+        self.drained = False  # the profiler has given up all the calls of its timed stretch
         self.over = False
         self.error: Exception | None = None
         self.refusal = ""

@@ -119,6 +119,7 @@ class Schedule:
         affordable = self._routine + self._reserve > self._cost(self._burst_left)
         return Plan(min(self._burst_left, self._interval), may_trace and affordable)
 
-    def too_much(self, seconds: float) -> bool:
+    def too_much(self, seconds: float, is_needed: bool) -> bool:
         """Tracing slower than training issues calls would make each window longer than the last."""
-        return self._call_rate * seconds > _MOST_CALLS_AT_ONCE
+        most = _MOST_CALLS_AT_ONCE if is_needed or self._mode == "full" else 2 * _CALLS_IN_A_WINDOW
+        return self._call_rate * seconds > most

@@ -29,8 +29,9 @@ class ProfilerSource(Source):
             self.job.health(self.name).stood_aside(profiling.absence)
         if profiler is None:
             return False
-        wanted = profiling.trace_needed() or profiling.plan.trace
-        if wanted and profiling.schedule.too_much(window.seconds):
+        needed = profiling.trace_needed()
+        wanted = needed or profiling.plan.trace
+        if wanted and profiling.schedule.too_much(window.seconds, needed):
             self._trace.dropped += 1
             wanted = False
         fragment = self._fragment_path() if wanted and profiler.held else None
