@@ -1,6 +1,6 @@
 # The default target is the sidecar: no MXNet. docker-compose.yml builds the target "demo".
 FROM python:3.11.11-slim-bookworm AS build
-COPY setup.cfg pyproject.toml README.md LICENSE /source/
+COPY setup.py setup.cfg pyproject.toml README.md LICENSE /source/
 COPY exporter /source/exporter
 COPY prometheus/rules /source/prometheus/rules
 COPY grafana/dashboards /source/grafana/dashboards

@@ -11,13 +11,14 @@ from boards.devices import devices
 from boards.fleet import fleet
 from boards.operators import operators
 from boards.overview import overview
+from boards.serving import serving
 
 
 def generate() -> dict[str, str]:
     encoder = JSONEncoder(sort_keys=True, indent=2)
     return {
         f"mxnet-{make.__name__}.json": encoder.encode(_finished(make().build())) + "\n"
-        for make in (overview, operators, devices, fleet)
+        for make in (overview, operators, devices, fleet, serving)
     }
 
 

@@ -102,6 +102,21 @@ def leak(per_minute, device="gpu/0"):
     return {f'memory_peak_bytes{{device="{device}"}}': lambda minute: 1e9 + per_minute * minute}
 
 
+def server(slow_from, per_second=10):
+    """A tenth of its requests go from under 0.1 s to between 1 and 1.1 s."""
+    counts = {"0.1": 0.9, "1.0": 0.9, "1.1": 1, "+Inf": 1}
+    return {
+        "serving{}": steady(1),
+        'inference_duration_seconds_count{model="m"}': rising(per_second),
+        **{
+            f'inference_duration_seconds_bucket{{model="m",le="{edge}"}}': rising(
+                per_second, share * per_second, slow_from
+            )
+            for edge, share in counts.items()
+        },
+    }
+
+
 RNN = {**TRAINER, "operator": "RNN"}
 PLACE = "in layer lstm0 on gpu/0, input 16×240"
 SECOND_GPU = 'gpu="1",uuid="V",device="gpu/1"'
@@ -134,6 +149,12 @@ CASES = {
         "Rank 0 of exp computes 3.0x as long per step as the others, most of all in dot",
         {'step_duration_seconds_count{phase="train"}': rising(30)},
         peers=2,
+    ),
+    "InferenceSlow": Case(
+        server(75),
+        {"job": "pods", "instance": "a", "training_job": "exp", "model": "m"},
+        "The p99 of model m has risen to 1.09s (a of exp)",
+        server(75, per_second=0.1),
     ),
     "TrainingStalled": Case(
         NO_PROGRESS,
@@ -375,3 +396,17 @@ def test_training_job_falls_back_to_job_and_separate_jobs_are_not_compared():
     }
     inputs = [*series(slow, training_job=""), *series(HEALTHY, training_job="", instance="b")]
     check({"input_series": inputs, "promql_expr_test": [info, only_firing(30)]})
+
+
+@pytest.mark.parametrize("variant", ["traffic stops", "no request yet", "larger batches", "at a prompt", "stuck"])
+def test_idle_is_not_stalled(variant):
+    quiet = {**NO_PROGRESS, f"gpu_busy_seconds_total{{{ON_GPU}}}": rising(0.9, 0), "idle{}": from_minute(60, 1, 0)}
+    shapes = {
+        "traffic stops": {**quiet, "serving{}": steady(1)},
+        "no request yet": {**state("starting", 0), "idle{}": steady(1)},
+        "larger batches": {**CASES["OperatorMeanSlow"].changes, **server(999)},
+        "at a prompt": quiet,
+        "stuck": {**quiet, "serving{}": steady(1), "idle{}": steady(0)},
+    }[variant]
+    expected = only_firing(90, *["MXNetTrainingStalled"] * (variant == "stuck"))
+    check({"input_series": list(series({**HEALTHY, **shapes})), "promql_expr_test": [expected]})

@@ -30,7 +30,11 @@ class Exporter:
     @property
     def url(self) -> str | None:
         """As in `http://127.0.0.1:10042`; None if this process has served nothing."""
+        from .settings import watch_url
+
         server = self._session.server if self._session else None
+        if self._session and self._session.is_watched:
+            return watch_url()
         return server.url if server else self._url
 
     @functools.cached_property
@@ -106,6 +110,7 @@ class Exporter:
 _lock = threading.RLock()
 _current = Exporter()
 _watching_forks = False
+_forked_from: Session | None = None
 
 
 def is_failure(error: BaseException | None) -> bool:
@@ -124,19 +129,24 @@ def start(**settings: Any) -> Exporter:
     return start_with(load(settings))
 
 
-def start_with(settings: Settings) -> Exporter:
+def start_with(settings: Settings, parent: Session | None = None) -> Exporter:
     global _current, _watching_forks
+    import logging
+
     from .log import logger
     from .probe.launcher import trains
+    from .settings import is_watched
     from .threads import patcher, refusal
 
+    if is_watched(settings) and logger.level == logging.INFO:  # the command's streams are its own
+        logger.setLevel(logging.WARNING)
     with _lock:
         if _current._session:
             if settings not in (_current._session.settings, type(settings)()):
                 logger.info("already running, with its earlier settings; call stop() first to change them")
             return _current
         exporter = _current = Exporter()
-        if not settings.enabled or not trains(os.environ) or _is_spawned_worker():
+        if not settings.enabled or not trains(os.environ) or (_is_spawned_worker() and not is_watched(settings)):
             return exporter
         library = patcher()
         if library:
@@ -148,7 +158,7 @@ def start_with(settings: Settings) -> Exporter:
         try:
             from .session import Session
 
-            exporter._session = Session(settings, exporter._at_exit, exporter._give_up)
+            exporter._session = Session(settings, exporter._at_exit, exporter._give_up, parent)
             exporter._session.start()
             _end_with_multiprocessing_child(exporter)
         except InputError:
@@ -183,12 +193,20 @@ def _is_spawned_worker() -> bool:
 
 
 def _leave_child() -> None:
-    global _lock
+    global _lock, _forked_from
     _lock = threading.RLock()
     session, _current._session = _current._session, None
+    _forked_from = session if session and session.is_watched else None
     if session:
         with suppress(Exception):
             session.leave_child()
+
+
+def start_in_forked_child(wanted: bool) -> None:
+    global _forked_from
+    parent, _forked_from = _forked_from, None
+    if parent and wanted:
+        start_with(parent.settings, parent)
 
 
 @contextmanager

@@ -33,9 +33,12 @@ class Descriptor:
 
 
 class OwnSocket(Descriptor):
+    numbers: set[int] = set()  # of all that are open
+
     def __init__(self, opened: socket.socket) -> None:
         super().__init__(opened.fileno())
         self.socket = opened
+        self.numbers.add(self.number)
 
     def hang_up(self) -> None:
         """Wakes the thread that waits on it."""
@@ -45,5 +48,6 @@ class OwnSocket(Descriptor):
 
     def close(self) -> None:
         """Only our copy: after a fork, the other process keeps the connection."""
+        self.numbers.discard(self.number)
         self.socket.detach()  # or it would close the number when it is collected, whoever has it by then
         super().close()

@@ -14,6 +14,7 @@ from .log import logger
 from .yaml_file import read_mapping
 
 ENV_PREFIX = "MXNET_EXPORTER_"
+WATCH_VARIABLE = "MXNET_WATCH"  # set under `watch`, to its address if it serves
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _TIME_UNITS = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _SIZE_UNITS = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "mi": 2**20, "gi": 2**30, "mib": 2**20, "gib": 2**30}
@@ -139,6 +140,11 @@ class Settings:
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
+# Those that matter where the metrics are served, which may be another process than the one that is watched.
+SERVING = (
+    *("spool", "config", "host", "port", "web_config", "linger", "report"),
+    *("pushgateway", "push_job", "push_interval", "push_timeout"),
+)
 
 
 def flag_of(name: str) -> str:
@@ -195,3 +201,12 @@ def load(arguments: Mapping[str, object], environ: Mapping[str, str] = os.enviro
     if "config" in values:
         values = {**_from_file(values["config"]), **values}
     return Settings(**values)
+
+
+def is_watched(settings: Settings) -> bool:
+    return bool(settings.spool and os.environ.get(WATCH_VARIABLE))
+
+
+def watch_url() -> str | None:
+    address = os.environ.get(WATCH_VARIABLE, "")
+    return address if "://" in address else None

@@ -12,6 +12,8 @@ from .panels import DATA_SOURCE
 TRAINER = 'job=~"$job", instance=~"$instance", rank=~"$rank"'
 OPERATOR = f'{TRAINER}, operator=~"$operator"'
 DEVICE = f'{TRAINER}, device=~"$device"'
+MODEL = f'{TRAINER}, model=~"$model"'
+SERVER = "and on (job, instance, rank) mxnet_serving == 1"
 FLEET = 'training_job=~"$training_job"'
 ALERTED = 'job=~"$job|", instance=~"$instance|"'  # an alert on a GPU has neither label
 RECENT = "[$__rate_interval]"
@@ -24,7 +26,10 @@ VARIABLES = {
     "rank": 'mxnet_training_state{job=~"$job", instance=~"$instance"}',
     "device": f'{{__name__=~"mxnet_operator_duration_seconds_count|mxnet_memory_peak_bytes|mxnet_gpu_up", {TRAINER}}}',
     "operator": f"mxnet_operator_calls_total{{{TRAINER}}}",
+    "model": f"mxnet_inference_duration_seconds_count{{{TRAINER}}}",
 }
+_SHOWN = {"fleet": ("training_job",), "serving": ("job", "instance", "rank", "model")}
+_USUALLY_SHOWN = ("job", "instance", "rank", "device", "operator")
 
 
 def board(name: str, description: str, panels: Sequence[Any], rows: dict[str, Sequence[Any]]) -> dashboard.Dashboard:
@@ -58,7 +63,7 @@ def board(name: str, description: str, panels: Sequence[Any], rows: dict[str, Se
         .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
     )
     for label, selector in VARIABLES.items():
-        if fleet == (label == "training_job"):
+        if label in _SHOWN.get(name, _USUALLY_SHOWN):
             built.with_variable(
                 dashboard.QueryVariable(label)
                 .label(label.replace("_", " ").capitalize())

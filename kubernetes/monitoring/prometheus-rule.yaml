@@ -14,6 +14,12 @@ spec:
         # That rule ignores operators with a smaller share of the compute time.
         - record: mxnet:threshold:operator_share
           expr: vector(0.05)
+        # A model's p99 against the hour before, and the p99 under which it never alerts. With a ratio of 0,
+        # the seconds are a plain latency objective.
+        - record: mxnet:threshold:inference_ratio
+          expr: vector(3)
+        - record: mxnet:threshold:inference_seconds
+          expr: vector(0.05)
         # Time in CPU-GPU copies over time in compute.
         - record: mxnet:threshold:copy_to_compute_ratio
           expr: vector(1)
@@ -102,6 +108,15 @@ spec:
             sum by (job, instance, rank) (rate(mxnet_exporter_traced_calls_total[2m]))
             / (sum by (job, instance, rank) (rate(mxnet_operator_calls_total[2m])) > 0)
 
+        # Over all of a server's workers, and only with enough requests to have a 99th percentile.
+        - record: model:mxnet_inference_seconds:p99_5m
+          expr: |
+            histogram_quantile(0.99, sum by (job, instance, training_job, model, le) (
+              rate(mxnet_inference_duration_seconds_bucket[5m])
+              * on (job, instance, rank) group_left (training_job) (rank:mxnet:running and on (job, instance, rank) mxnet_serving == 1)
+            )) > 0
+            and on (job, instance, model) sum by (job, instance, model) (increase(mxnet_inference_duration_seconds_count[5m])) >= 100
+
         # Only while it trains: a validation on one rank is no straggling.
         - record: rank:mxnet_training_steps:rate2m
           expr: |
@@ -152,11 +167,13 @@ spec:
               or (mxnet_gpu_up{device!=""} and on (job, instance, rank, device) mxnet_memory_peak_bytes > 0)
             )
             * on (job, instance, rank) group_left (training_job) rank:mxnet:running
+        # Of a job that should keep it busy, which a server or a notebook at its prompt need not.
         - record: gpu:mxnet_utilization:ratio5m
           expr: |
             max by (training_job, uuid) (
               rate(mxnet_gpu_busy_seconds_total[5m]) / (rate(mxnet_gpu_observed_seconds_total[5m]) > 0)
               * on (job, instance, rank, uuid) group_left (training_job) gpu:mxnet:in_use
+              unless on (job, instance, rank) (mxnet_serving == 1 or max_over_time(mxnet_idle[5m]) == 1)
             )
         # The lowest of the recent peaks: a leak raises it, a large batch now and then does not.
         - record: device:mxnet_memory_peak_bytes:min10m
@@ -258,6 +275,7 @@ spec:
             )
             * on (job, instance, rank) group_left (training_job) rank:mxnet:running
             unless on (job, instance, rank) rate(mxnet_step_duration_seconds_sum{phase="validation"}[2m]) > 0.2
+            unless on (job, instance, rank) max_over_time(mxnet_serving[70m]) == 1
             unless on (job, instance, rank) changes(mxnet_exporter_run_start_timestamp_seconds[70m]) > 0
             unless on (job, instance, rank) changes(mxnet_exporter_baseline_resets_total[70m]) > 0
             unless on (job, instance, rank) max_over_time(mxnet_operator_slowdown_ratio{pattern="lasting"}[10m])
@@ -278,6 +296,24 @@ spec:
             runbook: >-
               Compare the operator's input shapes and dtype with an hour ago. If the loop has no Trainer or Module, call
               mxnet_exporter.step() so that the exporter can name the layer.
+
+        - alert: MXNetInferenceSlow
+          expr: |
+            model:mxnet_inference_seconds:p99_5m > scalar(mxnet:threshold:inference_seconds)
+            and model:mxnet_inference_seconds:p99_5m
+              > scalar(mxnet:threshold:inference_ratio) * quantile_over_time(0.75, model:mxnet_inference_seconds:p99_5m[1h] offset 15m)
+            unless on (job, instance) max_over_time(mxnet_operator_slowdown_ratio{pattern="lasting"}[10m])
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: >-
+              The p99 of model {{ $labels.model }} has risen to {{ $value | humanizeDuration }} ({{ $labels.instance }} of {{ $labels.training_job }})
+            description: >-
+              That is several times what it was in the hour before, and no single operator is to blame.
+            runbook: >-
+              On the serving dashboard, see whether the batch size grew or the busy share is near 100%: then add workers,
+              with OMP_NUM_THREADS set so that they share the cores. Otherwise look for another process on the device.
 
         - alert: MXNetStraggler
           expr: rank:mxnet_compute:ratio_to_others2m > scalar(mxnet:threshold:straggler_ratio)
@@ -302,6 +338,8 @@ spec:
             and on (job, instance, rank) (rank:mxnet_recorded:rate2m or mxnet_step_duration_seconds_count)
             unless on (job, instance, rank) rate(mxnet_operator_calls_total{kind!="bookkeeping"}[5m]) > 0
             unless on (job, instance, rank) rate(mxnet_step_duration_seconds_count[5m]) > 0
+            unless on (job, instance, rank) rate(mxnet_inference_busy_seconds_total[5m]) > 0
+            unless on (job, instance, rank) max_over_time(mxnet_idle[5m]) == 1
           for: 5m
           labels:
             severity: critical
@@ -309,7 +347,7 @@ spec:
             summary: >-
               No operator has finished for 10 minutes (rank {{ $labels.rank }} of {{ $labels.training_job }})
             description: >-
-              The process lives, but neither training nor validation goes on.
+              The process lives, and is neither at work nor waiting for a request or at a prompt.
             runbook: >-
               Run py-spy dump on the process. The usual causes are a dead DataLoader worker (is /dev/shm full?) and a
               kvstore that waits for a rank that has gone.
@@ -338,6 +376,7 @@ spec:
             > scalar(mxnet:threshold:start_seconds)
             and on (job, instance, rank) mxnet_training_state{state="starting"} == 1
             unless on (job, instance, rank) mxnet_exporter_source_up{source="profiler"} == 0
+            unless on (job, instance, rank) max_over_time(mxnet_idle[15m]) == 1
           for: 1m
           labels:
             severity: warning

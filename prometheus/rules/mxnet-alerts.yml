@@ -86,6 +86,7 @@ groups:
           )
           * on (job, instance, rank) group_left (training_job) rank:mxnet:running
           unless on (job, instance, rank) rate(mxnet_step_duration_seconds_sum{phase="validation"}[2m]) > 0.2
+          unless on (job, instance, rank) max_over_time(mxnet_serving[70m]) == 1
           unless on (job, instance, rank) changes(mxnet_exporter_run_start_timestamp_seconds[70m]) > 0
           unless on (job, instance, rank) changes(mxnet_exporter_baseline_resets_total[70m]) > 0
           unless on (job, instance, rank) max_over_time(mxnet_operator_slowdown_ratio{pattern="lasting"}[10m])
@@ -106,6 +107,24 @@ groups:
           runbook: >-
             Compare the operator's input shapes and dtype with an hour ago. If the loop has no Trainer or Module, call
             mxnet_exporter.step() so that the exporter can name the layer.
+
+      - alert: MXNetInferenceSlow
+        expr: |
+          model:mxnet_inference_seconds:p99_5m > scalar(mxnet:threshold:inference_seconds)
+          and model:mxnet_inference_seconds:p99_5m
+            > scalar(mxnet:threshold:inference_ratio) * quantile_over_time(0.75, model:mxnet_inference_seconds:p99_5m[1h] offset 15m)
+          unless on (job, instance) max_over_time(mxnet_operator_slowdown_ratio{pattern="lasting"}[10m])
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The p99 of model {{ $labels.model }} has risen to {{ $value | humanizeDuration }} ({{ $labels.instance }} of {{ $labels.training_job }})
+          description: >-
+            That is several times what it was in the hour before, and no single operator is to blame.
+          runbook: >-
+            On the serving dashboard, see whether the batch size grew or the busy share is near 100%: then add workers,
+            with OMP_NUM_THREADS set so that they share the cores. Otherwise look for another process on the device.
 
       - alert: MXNetStraggler
         expr: rank:mxnet_compute:ratio_to_others2m > scalar(mxnet:threshold:straggler_ratio)
@@ -130,6 +149,8 @@ groups:
           and on (job, instance, rank) (rank:mxnet_recorded:rate2m or mxnet_step_duration_seconds_count)
           unless on (job, instance, rank) rate(mxnet_operator_calls_total{kind!="bookkeeping"}[5m]) > 0
           unless on (job, instance, rank) rate(mxnet_step_duration_seconds_count[5m]) > 0
+          unless on (job, instance, rank) rate(mxnet_inference_busy_seconds_total[5m]) > 0
+          unless on (job, instance, rank) max_over_time(mxnet_idle[5m]) == 1
         for: 5m
         labels:
           severity: critical
@@ -137,7 +158,7 @@ groups:
           summary: >-
             No operator has finished for 10 minutes (rank {{ $labels.rank }} of {{ $labels.training_job }})
           description: >-
-            The process lives, but neither training nor validation goes on.
+            The process lives, and is neither at work nor waiting for a request or at a prompt.
           runbook: >-
             Run py-spy dump on the process. The usual causes are a dead DataLoader worker (is /dev/shm full?) and a
             kvstore that waits for a rank that has gone.
@@ -166,6 +187,7 @@ groups:
           > scalar(mxnet:threshold:start_seconds)
           and on (job, instance, rank) mxnet_training_state{state="starting"} == 1
           unless on (job, instance, rank) mxnet_exporter_source_up{source="profiler"} == 0
+          unless on (job, instance, rank) max_over_time(mxnet_idle[15m]) == 1
         for: 1m
         labels:
           severity: warning

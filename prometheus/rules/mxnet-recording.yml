@@ -50,6 +50,15 @@ groups:
           sum by (job, instance, rank) (rate(mxnet_exporter_traced_calls_total[2m]))
           / (sum by (job, instance, rank) (rate(mxnet_operator_calls_total[2m])) > 0)
 
+      # Over all of a server's workers, and only with enough requests to have a 99th percentile.
+      - record: model:mxnet_inference_seconds:p99_5m
+        expr: |
+          histogram_quantile(0.99, sum by (job, instance, training_job, model, le) (
+            rate(mxnet_inference_duration_seconds_bucket[5m])
+            * on (job, instance, rank) group_left (training_job) (rank:mxnet:running and on (job, instance, rank) mxnet_serving == 1)
+          )) > 0
+          and on (job, instance, model) sum by (job, instance, model) (increase(mxnet_inference_duration_seconds_count[5m])) >= 100
+
       # Only while it trains: a validation on one rank is no straggling.
       - record: rank:mxnet_training_steps:rate2m
         expr: |
@@ -100,11 +109,13 @@ groups:
             or (mxnet_gpu_up{device!=""} and on (job, instance, rank, device) mxnet_memory_peak_bytes > 0)
           )
           * on (job, instance, rank) group_left (training_job) rank:mxnet:running
+      # Of a job that should keep it busy, which a server or a notebook at its prompt need not.
       - record: gpu:mxnet_utilization:ratio5m
         expr: |
           max by (training_job, uuid) (
             rate(mxnet_gpu_busy_seconds_total[5m]) / (rate(mxnet_gpu_observed_seconds_total[5m]) > 0)
             * on (job, instance, rank, uuid) group_left (training_job) gpu:mxnet:in_use
+            unless on (job, instance, rank) (mxnet_serving == 1 or max_over_time(mxnet_idle[5m]) == 1)
           )
       # The lowest of the recent peaks: a leak raises it, a large batch now and then does not.
       - record: device:mxnet_memory_peak_bytes:min10m

@@ -9,6 +9,12 @@ groups:
       # That rule ignores operators with a smaller share of the compute time.
       - record: mxnet:threshold:operator_share
         expr: vector(0.05)
+      # A model's p99 against the hour before, and the p99 under which it never alerts. With a ratio of 0,
+      # the seconds are a plain latency objective.
+      - record: mxnet:threshold:inference_ratio
+        expr: vector(3)
+      - record: mxnet:threshold:inference_seconds
+        expr: vector(0.05)
       # Time in CPU-GPU copies over time in compute.
       - record: mxnet:threshold:copy_to_compute_ratio
         expr: vector(1)

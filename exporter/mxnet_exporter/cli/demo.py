@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         print()
     exporter.stop()
-    print("Done. To watch a script of your own: mxnet-exporter run train.py")
+    print("Done. To watch a script of your own: mxnet-exporter watch -- python train.py")
     return 0
 
 

@@ -1,4 +1,4 @@
-"""mxnet-exporter: see inside an Apache MXNet training job."""
+"""mxnet-exporter: see inside an Apache MXNet job or server."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from ..errors import InputError, nearest, printable
 from ..log import logger, show_messages
 
 _COMMANDS = {
+    "watch": "run any command, and serve every Python process under it that uses MXNet",
     "demo": "train a small real network, export it, and plant a slowdown",
     "run": "run an unchanged script under the exporter",
     "sidecar": "serve what trainers write to a spool directory",

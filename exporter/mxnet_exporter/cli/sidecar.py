@@ -15,21 +15,16 @@ from ..serve.push import Pusher
 from ..serve.server import Server
 from ..serve.service import Service
 from ..serve.tls import load_context
-from ..settings import ENV_PREFIX, Settings
+from ..settings import ENV_PREFIX, SERVING, Settings
 from ..spool.directory import ReaderLock
 from .options import add_settings, settings_from
 
-_SETTINGS = (
-    *("spool", "config", "host", "port", "web_config", "linger", "report"),
-    *("pushgateway", "push_job", "push_interval", "push_timeout"),
-)
 _POLL_SECONDS = 0.2
 _LINGER_SECONDS = 20.0
-_DRAIN_SECONDS = 5.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_settings(parser, _SETTINGS)
+    add_settings(parser, SERVING)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -47,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     _be_alone(lock, settings.spool)
     service = Service(reader.runs)
     service.sources["sidecar"] = reader.health
-    _drain(reader)  # or a scrape just after a restart would see counters go back
+    reader.drain()  # or a scrape just after a restart would see counters go back
     server = _listening(service, settings)
     logger.info("serving %s at %s/ and %s/metrics", settings.spool, server.url, server.url)
     pusher = Pusher(service, settings) if settings.pushgateway else None
@@ -55,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
         _be_alone(lock, settings.spool)
         if not reader.poll():
             time.sleep(_POLL_SECONDS)
-    _drain(reader)
+    reader.drain()
     if signals[0] == signal.SIGTERM and reader.runs():
         _wait_for_last_scrape(reader, service, _LINGER_SECONDS if settings.linger is None else settings.linger, signals)
     if pusher:
@@ -89,12 +84,6 @@ def _idle(settings: Settings, signals: list[int]) -> int:
 def _be_alone(lock: ReaderLock, spool: str) -> None:
     if lock.is_with_another():
         raise InputError(f"{spool}: another sidecar reads this spool. Scrape that one, or stop it first.")
-
-
-def _drain(reader: SpoolReader) -> None:
-    deadline = time.monotonic() + _DRAIN_SECONDS
-    while reader.poll(save_now=True) and time.monotonic() < deadline:
-        pass
 
 
 def _wait_for_last_scrape(reader: SpoolReader, service: Service, seconds: float, signals: list[int]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .. import units
 from ..model.report import INTERMITTENT, LARGER_INPUT, LASTING, Anomaly
 from ..model.shapes import shape_text
-from ..model.window import Node
+from ..model.window import INFERENCE, Node
 from .excess import WHOLE_STEP, Excess
 
 
@@ -13,21 +13,24 @@ def describe(pattern: str, excess: Excess, node: Node | None) -> Anomaly:
     shapes = [shape_text(shape) for shape in node.input_shapes[:1] if shape] if node else []
     shape = shapes[0] if shapes and not excess.usual_shape else excess.shape
     details = [excess.operator] if node else []
+    unit = "request" if excess.phase.startswith(INFERENCE + " ") else "step"
+    if unit == "request":
+        details.append(f"model {excess.phase.partition(' ')[2]}")
     if shape:
         details.append(f"input {shape}")
     if node and node.inputs:
         details.append(f"fed by {node.inputs[0]}")
     if not node and excess.position is not None and excess.positions > 1:
-        details.append(f"call {excess.position + 1} of {excess.positions} in the step")
-    subject = node.layer if node else excess.operator or "The whole step"
+        details.append(f"call {excess.position + 1} of {excess.positions} in the {unit}")
+    subject = node.layer if node else excess.operator or f"The whole {unit}"
     subject += f" ({', '.join(details)})" if details else ""
     before, after = units.duration(excess.baseline), units.duration(excess.baseline * excess.ratio)
     change = f"from {before} to {after} ({excess.ratio:.1f}x)"
     lost = units.duration(excess.lost)
-    at = f"at step {excess.step}" if excess.end is not None else f"by step {excess.step}"
+    at = f"{'by' if excess.end is None else 'at'} {unit} {excess.step}"
     usual = f" The usual input is {excess.usual_shape}." if excess.usual_shape else ""
     if pattern == LASTING:
-        text = f"{subject} went {change}, losing {lost} a step (seen {at}).{usual}"
+        text = f"{subject} went {change}, losing {lost} a {unit} (seen {at}).{usual}"
     elif pattern == LARGER_INPUT:
         text = f"{subject} went {change} {at} because its input was larger, losing {lost}.{usual}"
     else:

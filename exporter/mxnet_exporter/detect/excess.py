@@ -87,7 +87,8 @@ def compare_step(
             found[family].append(excess)
         elif family not in standing:
             baseline.learn(kept)
-    _compare_whole(step, shape, machine, trigger, found, WHOLE_STEP in suspects)
+    if not step.step.is_request:  # the time between two is the traffic's
+        _compare_whole(step, shape, machine, trigger, found, WHOLE_STEP in suspects)
     larger = None
     if oversized:
         totals: dict[str, Tally] = {}

@@ -23,11 +23,14 @@ class Readiness:
     def __init__(self) -> None:
         self._points = deque([_Progress()])
         self._recording = True
+        self._is_crowded = False
 
     def add(self, window: Window, compared: int, calls: int) -> None:
         self._recording = "profiler" not in window.sources or window.sources["profiler"].up
         if not window.steps and not compared:
             return
+        if window.steps:
+            self._is_crowded = 2 * sum(step.crowded for step in window.steps) > len(window.steps)
         points, last = self._points, self._points[-1]
         seconds = last.seconds + sum(step.seconds for step in window.steps)
         now = _Progress(seconds, last.steps + len(window.steps), last.compared + compared, last.calls + calls)
@@ -50,6 +53,8 @@ class Readiness:
         steps, compared = last.steps - first.steps, last.compared - first.compared
         if not self._recording:
             return "the profiler is not recording for us."
+        if self.is_behind and self._is_crowded:
+            return "requests overlap on several threads, and only one that ran alone can be compared with a baseline."
         if self.is_behind:
             return (
                 f"only {compared} of the last {steps:,} steps could be compared with a baseline. A step makes about "
@@ -57,5 +62,5 @@ class Readiness:
                 "steps of its own. Raise trace_budget, or use mode=full."
             )
         if compared < _STEPS_FOR_A_VERDICT:
-            return "it is still learning what is normal." if steps else "it has not seen a step end yet."
+            return "it is still learning what is normal." if steps else "it has not seen a step or a request end yet."
         return ""

@@ -48,6 +48,13 @@ class Analysis:
         self._waiting: deque[tuple[Evidence, dict[int, Node]]] = deque()
         self._said_behind = False
 
+    def handed_on(self, info: RunInfo) -> Analysis:
+        """For another process that runs the same networks, and numbers its steps from the start."""
+        following = Analysis(info, self.detector)
+        following.graphs, following.timeline, following.layers_wanted = self.graphs, self.timeline, self.layers_wanted
+        following._readiness, following._journal = self._readiness, self._journal
+        return following
+
     def add(self, evidence: Evidence) -> None:
         window, layers, compared = evidence.window, {}, self._judging.compared_steps
         if self._graph_health.ready():

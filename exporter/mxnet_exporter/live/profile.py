@@ -35,6 +35,8 @@ def profile_of_snapshot(snapshot: Snapshot, source: str | None = None) -> Profil
         snapshot.maps_layers,
         list(snapshot.history),
         list(snapshot.detection.standing),
+        latest.serving,
+        snapshot.is_idle,
     )
     return diagnosed(profile)
 

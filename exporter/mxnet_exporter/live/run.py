@@ -36,6 +36,14 @@ class Run:
         self._next_sequence = first.sequence + 1 if totals else 0
         self._publish(first, time.monotonic() - (max(time.time() - first.time, 0.0) if totals else 0.0))
 
+    def successor(self, first: Window) -> Run:
+        """The next process with this rank. A server's keeps the baselines, or workers that restart would have none."""
+        run, last = Run(first), self.snapshot.latest
+        run._totals, run._history = self._totals.handed_on(last), self._history
+        if last.serving:
+            run._analysis = self._analysis.handed_on(first.run)
+        return run
+
     def fold(self, window: Window, trace: Iterable[bytes] = (), age: float = 0.0) -> None:
         if window.sequence < self._next_sequence:
             return
@@ -49,9 +57,17 @@ class Run:
         self.fold_read(window, merged, age)
 
     def fold_read(self, window: Window, trace: TraceBatch, age: float = 0.0) -> None:
+        window = self._continued(window)
         with self._lock:
             self._analysis.add(self._count(window, trace))
             self._publish(window, time.monotonic() - age)
+
+    def _continued(self, window: Window) -> Window:
+        """Its figures for the whole run, with those of the rank's earlier processes."""
+        totals = self._totals
+        copied = {way: size + window.copy_bytes.get(way, 0) for way, size in totals.earlier_copy_bytes.items()}
+        elapsed = window.elapsed + totals.earlier_seconds
+        return structs.replace(window, elapsed=elapsed, copy_bytes={**window.copy_bytes, **copied})
 
     def _count(self, window: Window, trace: TraceBatch) -> Evidence:
         totals, table = self._totals, read_table(window.table)
@@ -60,6 +76,7 @@ class Run:
         totals.untimed_calls += window.untimed_calls
         totals.recorded_seconds += window.recorded_seconds
         totals.add_steps(window.steps)
+        totals.add_inferences(window)
         rows, marks = totals.add_rows(table.rows, window)
         if window.clock_jump:
             window, trace, rows = structs.replace(window, traced=False), TraceBatch(), []
@@ -77,7 +94,7 @@ class Run:
         analysis = self._analysis
         self._totals.accepted_baselines += analysis.detector.take_resets()
         self.snapshot = Snapshot(
-            structs.replace(window, table="", steps=[], layer_maps=[]),
+            structs.replace(window, table="", steps=[], layer_maps=[], inferences=[]),
             received_at,
             crashed,
             self._totals.copy(),

@@ -55,6 +55,10 @@ class Point(Struct):
     cpu_ratio: Optional[float]
     memory_bytes: Dict[str, int]
     gpu_utilization: Dict[str, float]
+    inferences_per_second: Optional[float] = None
+    inference_ratio: Optional[float] = None  # share of the time with one under way
+    p50_seconds: Optional[float] = None  # of the inferences
+    p99_seconds: Optional[float] = None
 
 
 class Operator(Struct):
@@ -104,6 +108,17 @@ class Phase(Struct):
     data_wait_seconds: Optional[float] = None
 
 
+class Model(Struct):
+    """A network's calls outside training."""
+
+    model: str
+    inferences: int
+    total_seconds: float
+    p50_seconds: float
+    p99_seconds: float
+    samples: Optional[int] = None
+
+
 class GraphNode(Struct):
     layer: str
     operator: str
@@ -148,6 +163,8 @@ class Live(Struct):
     maps_layers: bool
     history: List[Point]
     standing: List[Anomaly]
+    serving: bool = False
+    idle: bool = False
 
 
 class Profile(Struct):
@@ -172,6 +189,7 @@ class Profile(Struct):
     live: Optional[Live] = None
     number: Optional[int] = None  # where the source holds several
     diagnoses: List[Diagnosis] = []  # `findings` has each as a sentence
+    models: List[Model] = []
 
     @property
     def title(self) -> str:

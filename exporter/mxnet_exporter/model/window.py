@@ -24,6 +24,8 @@ BY_CALLS, BY_COPY, BY_HOOK, BY_ORDER = "calls", "copy", "hook", "order"
 STATES = ("starting", "running", "finished", "failed")
 TRAIN = "train"
 VALIDATION = "validation"
+INFERENCE = "inference"  # with a model's name, the phase of a request
+MOST_MODELS = 20
 DATA = "data"  # the part of a step that went to getting its batches
 
 
@@ -38,6 +40,8 @@ class RunInfo(Struct):
     baseline_hold: float = 21600.0
     max_names: int = 500
     user_ranges: bool = False
+    watched: bool = False  # it runs under `watch`, so its counts go on from those of the last process with its rank
+    disposable: bool = False  # its parent ends it with a signal, as a pool does, so a sudden end is no failure
 
 
 class Step(Struct, array_like=True, gc=False):
@@ -53,11 +57,21 @@ class Step(Struct, array_like=True, gc=False):
     network: int = 0  # a fingerprint of the shapes of the trained parameters; 0 when unknown
     mark: int = 0  # the number in the mark that follows it
     parts: Dict[str, float] = {}  # seconds, for each part of its time that is known
+    is_request: bool = False  # one inference of a server: only the detector takes it for a step
+    crowded: bool = False  # another thread's request ran at the same time
 
     def __post_init__(self) -> None:
         self.mark = self.mark or self.number
         if self.data_wait is not None:
             self.parts[DATA], self.data_wait = self.data_wait, None
+
+
+class Inferences(Struct):
+    """Those of one model."""
+
+    model: str
+    microseconds: List[int]
+    samples: Optional[int] = None
 
 
 class Measurement(Struct):
@@ -182,6 +196,10 @@ class Window(Struct):
     undecided_from: Optional[int] = None  # the steps of this span and later ones are in a later window
     mapping: bool = False  # a serialized step is under way
     layer_maps: List[LayerMap] = []
+    inferences: List[Inferences] = []
+    inference_seconds: float = 0.0  # in which at least one of them was under way
+    serving: bool = False
+    idle: bool = False
     # The rest describes the whole run so far.
     trace_cpu_seconds: float = 0.0
     copy_bytes: Dict[str, int] = {}

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Callable
 
 from ..health import Health
 from ..settings import Settings
 from .loop.builder import StepBuilder
 from .loop.recorder import Recorder
+from .loop.role import Role
 from .mxnet.profiling import Profiling
 
 
@@ -19,7 +21,10 @@ class Job:
         self.flushing = False  # the script waits for this window, so nothing may be left for a later one
         self.profiling = Profiling(settings)
         self.recorder = Recorder(self.profiling)
+        self.role = Role(threading.main_thread().ident or 0)
         self.builder = StepBuilder()
+        self.is_watched = False
+        self.has_pointed_to_watch = False
         self.healths: dict[str, Health] = {}
 
     def health(self, name: str) -> Health:

@@ -41,6 +41,10 @@ def local_rank(environ: Mapping[str, str]) -> int:
     return _first_number(environ, _LOCAL_RANK + ("DMLC_TASK_ID",) * all_on_one_host) or 0
 
 
+def is_distributed(environ: Mapping[str, str]) -> bool:
+    return any(name in environ for name in ("DMLC_ROLE", *_RANK[:5]))
+
+
 def trains(environ: Mapping[str, str]) -> bool:
     """Schedulers and parameter servers run the same script, but never return from `import mxnet`."""
     return environ.get("DMLC_ROLE") not in ("scheduler", "server")

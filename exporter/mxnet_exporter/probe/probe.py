@@ -51,6 +51,7 @@ class Probe:
         self.mx: Any = None
         self._errands = Errands()
         self.job = Job(settings, fragment_path, self._errands.woken.set)
+        self.job.is_watched = run.watched
         self._sources = [kind() for kind in SOURCES]
         self._patches = Patches()
         self._sink_health = self.job.health("spool" if settings.spool else "stats")
@@ -117,15 +118,15 @@ class Probe:
         profiler = self.job.profiling.profiler
         return bool(profiler and profiler.lock._is_owned())  # type: ignore[attr-defined]
 
-    def stop(self, state: str) -> None:
+    def stop(self, state: str, last_window_seconds: float = _LAST_WINDOW_SECONDS) -> None:
         # A probe stuck in a write to a dead volume must not hold up exit.
         patience = _FULL_MODE_PATIENCE_SECONDS if self._run.mode == "full" else _EXIT_PATIENCE_SECONDS
         errand = None
         try:
             self.leave()
             errand = self._errands.send(lambda: self._finish(state))
-            if not self._would_wait_for_itself() and errand.begun.wait(patience):
-                errand.done.wait(_LAST_WINDOW_SECONDS)
+            if not self._would_wait_for_itself() and errand.begun.wait(min(patience, last_window_seconds)):
+                errand.done.wait(last_window_seconds)
         except BaseException:  # the script's; but our thread must not be inside MXNet as that shuts down
             if errand:
                 errand.done.wait(_EXIT_PATIENCE_SECONDS)
@@ -192,7 +193,7 @@ class Probe:
             self._errands.close()
 
     def _wait_for_end_of_window(self) -> None:
-        """It ends early if memory reaches a new peak: that may be MXNet's queue, at a rate that we have not seen yet."""
+        """It ends early if memory reaches a new peak: that may be MXNet's queue, filling faster than expected."""
         profiling, peak = self.job.profiling, _peak_bytes()
         end = time.monotonic() + profiling.plan.seconds
         while not self._errands.woken.wait(min(end - time.monotonic(), _SECONDS_BETWEEN_GLANCES)):
@@ -227,7 +228,7 @@ class Probe:
             if source.present:
                 self._read(source, window)
         calls, scripts_calls = calls_in(window.table)
-        self._state = "running" if window.steps or scripts_calls else self._state
+        self._state = "running" if window.steps or window.inferences or scripts_calls else self._state
         window.state, window.trace_cpu_seconds = final_state or self._state, self._trace_cpu
         window.sources = {name: health.report() for name, health in list(job.healths.items())}
         fragment, profiling.fragment = profiling.fragment, None

@@ -97,6 +97,9 @@ def _summary(profile: Profile) -> Iterator[str]:
         samples = f", {phase.samples:,} samples" if phase.samples is not None else ""
         mean = duration(phase.total_seconds / phase.steps)
         yield f"{phase.steps:,} {phase.phase} steps of {mean} on average{samples}."
+    for model in profile.models:
+        times = f"p50 {duration(model.p50_seconds)}, p99 {duration(model.p99_seconds)}"
+        yield f"{model.inferences:,} inferences of {model.model} in {duration(model.total_seconds)}: {times}."
     if profile.memory:
         yield ("Peak memory: " + ", ".join(f"{item.device} {size(item.peak_bytes)}" for item in profile.memory) + ".")
     if profile.allocations:

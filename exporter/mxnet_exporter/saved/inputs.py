@@ -21,7 +21,7 @@ from tqdm.utils import CallbackIOWrapper
 from ..detect.diagnoses import diagnosed
 from ..errors import InputError, printable
 from ..live.profile import profile_of_snapshot
-from ..live.spooled import SpooledRun
+from ..live.spooled_run import SpooledRun
 from ..model.records import CHUNK_BYTES, UNDECODABLE
 from ..model.report import REPORT_VERSION, Profile, Report
 from ..model.symbol import read_symbol
@@ -218,9 +218,8 @@ def _from_spool(location: str, source: str) -> list[Profile]:
     profiles, damage = [], []
     for path in subdirectories(location, RUN_PREFIX) or [location]:
         spooled = SpooledRun(path)
-        spooled.read()
-        while spooled.behind:
-            spooled.read()
+        while spooled.read():
+            pass
         damage += [f"{file} is damaged ({reason}), and is left out." for file, reason in spooled.damaged.items()]
         if spooled.run:
             profiles.append(profile_of_snapshot(spooled.run.snapshot, f"{source} rank {spooled.run.info.rank}"))

@@ -22,6 +22,7 @@ from ..threads import start_thread
 from .origin import refusal_of_foreign_page
 from .service import Answer, Service
 
+SPARE_PORTS = 64
 _MOST_CONNECTIONS = 100
 _DESCRIPTORS_FOR_EACH_CONNECTION = 8  # of the process's limit: the others are the script's
 _SILENCE_SECONDS = 10.0

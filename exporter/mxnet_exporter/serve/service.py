@@ -89,9 +89,9 @@ class Service:
     def report(self, snapshots: Sequence[Snapshot] | None = None) -> Report:
         return Report(profiles=list(map(profile_of_snapshot, self.snapshots() if snapshots is None else snapshots)))
 
-    def wait_for_scrape(self, seconds: float) -> None:
+    def wait_for_scrape(self, seconds: float, is_interrupted: Callable[[], bool] = bool) -> None:
         since = time.monotonic()
-        while self.scraped_at < since and time.monotonic() < since + seconds:
+        while self.scraped_at < since and time.monotonic() < since + seconds and not is_interrupted():
             time.sleep(0.02)
 
     def answer(self, method: str, path: str, query: dict[str, str], accept: str = "") -> Answer:

@@ -8,6 +8,7 @@ import os
 import shutil
 import stat
 import tempfile
+import time
 
 from ..descriptors import Descriptor
 from ..faults import ours, suppress_ours
@@ -16,7 +17,7 @@ RUN_PREFIX = "run-"
 WINDOW_SUFFIX, TRACE_SUFFIX = ".window", ".trace"
 REQUEST_TRACE, REQUEST_LAYERS = "request-trace", "request-layers"
 _TEMPORARY_PREFIX = "mxnet-exporter-run-"
-_ALIVE = "alive"
+_ALIVE, _READER_LOCK = "alive", "sidecar.lock"
 
 
 def _locked(path: str) -> Descriptor | None:
@@ -38,7 +39,7 @@ class ReaderLock:
     """Two sidecars on one spool would each remove windows that the other has not counted."""
 
     def __init__(self, spool: str) -> None:
-        self._path = os.path.join(spool, "sidecar.lock")
+        self._path = os.path.join(spool, _READER_LOCK)
         self._descriptor: Descriptor | None = None
 
     def is_with_another(self) -> bool:
@@ -49,19 +50,30 @@ class ReaderLock:
         if self._descriptor is None:
             with suppress_ours(OSError):
                 self._descriptor = _locked(self._path)
+                if self._descriptor is None:  # a trainer holds it for an instant, to see whether anyone does
+                    time.sleep(0.1)
+                    self._descriptor = _locked(self._path)
                 return self._descriptor is None
         return False
 
 
 def is_dead(path: str) -> bool:
     """True only when it is certain that the process which wrote here has gone."""
+    return _is_locked(os.path.join(path, _ALIVE)) is False
+
+
+def has_reader(spool: str) -> bool:
+    return bool(_is_locked(os.path.join(spool, _READER_LOCK)))
+
+
+def _is_locked(path: str) -> bool | None:
+    """None if there is no telling."""
     try:
-        with open(os.path.join(path, _ALIVE), "rb") as file:
+        with open(path, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
-        ours(error)
-        return False
-    return True
+        return True if isinstance(ours(error), BlockingIOError) else None
+    return False
 
 
 def subdirectories(parent: str, prefix: str) -> list[str]:
@@ -140,6 +152,8 @@ class RunDirectory:
 
     def clear_abandoned(self, keep: int) -> None:
         """Removes what killed processes left, but for the newest `keep`."""
+        if self._spool and has_reader(self._spool):  # which may not have counted them yet
+            return
         with suppress_ours(OSError):
             prefix = RUN_PREFIX if self._spool else _TEMPORARY_PREFIX
             dead = sorted(filter(is_dead, subdirectories(self._parent, prefix)), key=os.path.getmtime, reverse=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from contextlib import suppress
 from typing import Iterator, TypeVar
@@ -18,6 +19,7 @@ _CHECKPOINT = "checkpoint"
 _LARGEST_RECORD_BYTES = 64_000_000
 _SET_ASIDE = ".damaged"
 _MOST_SET_ASIDE = 8
+_MOST_INTERPRETERS = 16
 
 
 class DamagedFile(Exception):
@@ -32,6 +34,22 @@ def file_chunks(path: str | None) -> Iterator[bytes]:
     if path:
         with suppress(FileNotFoundError), open(path, "rb") as file:
             yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+
+def holds_nothing(path: str) -> bool:
+    """As the directory of a process that ended before it took a rank."""
+    with suppress(OSError):
+        return set(os.listdir(path)) <= {"alive", "fragment"}
+    return False
+
+
+def unfollowed_interpreters(spool: str) -> Iterator[tuple[str, str]]:
+    """Each one's path, and why it could not load us. The hook under bootstrap/ writes these files."""
+    for path in sorted(glob.glob(os.path.join(glob.escape(spool), "unfollowed-*")))[:_MOST_INTERPRETERS]:
+        with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
+            python, newline, reason = file.read(2000).partition("\n")
+            if newline:
+                yield python, reason
 
 
 def _load(path: str, kind: type[T]) -> T:

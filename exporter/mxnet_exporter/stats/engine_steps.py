@@ -68,8 +68,8 @@ class MarkedSteps:
             previous, self._previous = self._previous, (step, call.start)
             if previous is None or previous[0].number + 1 != step.number:
                 self.loose += own
-            elif not (step.serialized or previous[0].serialized):
-                steady = previous[0].phase == step.phase
+            elif not (step.serialized or previous[0].serialized or step.crowded):
+                steady = previous[0].phase == step.phase or step.is_request
                 if step.phase == TRAIN:
                     steady |= previous[0].phase == self._before_training
                     self._before_training = previous[0].phase

@@ -14,6 +14,7 @@ _EDGES = [*range(10), *(mantissa * 10**power for power in range(10) for mantissa
 
 OPERATOR_BUCKETS = tuple(first * 10**power for power in range(1, 8) for first in (1, 3))
 STEP_BUCKETS = tuple(first * 10**power for power in range(2, 8) for first in (10, 20, 30, 56))
+INFERENCE_BUCKETS = tuple(edge for edge in _EDGES if 100 <= edge <= 30e6)  # so that a percentile is within 10%
 
 
 class Histogram(Struct, frozen=True):

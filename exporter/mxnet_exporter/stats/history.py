@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import deque
+from math import inf
 
 from ..model.kinds import COMPUTE, COPY, kind_of
 from ..model.report import Point
 from ..model.window import DATA, Window
+from .histogram import NO_DURATIONS, Histogram
 from .totals import Totals
 
 _POINTS = 300
@@ -18,10 +20,13 @@ class History:
         self.points: deque[Point] = deque(maxlen=_POINTS)
         self._before: dict[str, float] = {}
         self._peaks: dict[str, int] = {}
+        self._latencies = NO_DURATIONS
 
     def add(self, window: Window, totals: Totals, peaks: dict[str, int]) -> None:
         for device, memory in totals.memory.items():
             self._peaks[device] = max(self._peaks.get(device, 0), peaks.get(device, memory.used))
+        for model in window.inferences:
+            self._latencies = self._latencies.plus(Histogram.of(model.microseconds))
         if self._before and window.elapsed - self._before["elapsed"] < _SECONDS_APART:
             return
         now = _counters(window, totals)
@@ -32,7 +37,7 @@ class History:
             return (now[name] - before.get(name, 0)) / span if name in now and span > 0 else None
 
         if before:
-            cores = rate("cpu") if "cpu" in before else None
+            cores = rate("cpu") if now.get("cpu", -1) >= before.get("cpu", inf) else None  # less after a restart
             self.points.append(
                 Point(
                     window.time,
@@ -48,9 +53,13 @@ class History:
                         for gpu in window.gpus
                         if "utilization_ratio" in gpu.values
                     },
+                    rate("inferences"),
+                    rate("inference_seconds"),
+                    self._latencies.quantile(0.5) if self._latencies.count else None,
+                    self._latencies.quantile(0.99) if self._latencies.count else None,
                 )
             )
-        self._peaks = {}
+        self._peaks, self._latencies = {}, NO_DURATIONS
 
 
 def _counters(window: Window, totals: Totals) -> dict[str, float]:
@@ -65,6 +74,9 @@ def _counters(window: Window, totals: Totals) -> dict[str, float]:
         ):
             if value is not None:
                 counters[name] = counters.get(name, 0) + value
+    if totals.models:
+        counters["inferences"] = sum(model.durations.count for model in totals.models.values())
+        counters["inference_seconds"] = totals.inference_seconds
     if "process_cpu_seconds_total" in window.process:
         counters["cpu"] = window.process["process_cpu_seconds_total"]
     return counters

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Iterator
 
 from ..model.kinds import BOOKKEEPING, kind_of
-from ..model.report import Device, Memory, Operator, Phase, Profile, UserRange
+from ..model.report import Device, Memory, Model, Operator, Phase, Profile, UserRange
 from ..model.window import DATA
 from .histogram import NO_DURATIONS, Histogram
 from .tallies import Tally, copies_in
@@ -38,6 +38,10 @@ def profile_of(totals: Totals, source: str, form: str, seconds: float | None = N
     profile.phases = [
         Phase(name, phase.durations.count, phase.durations.total / 1e6, phase.samples, phase.parts.get(DATA))
         for name, phase in totals.phases.items()
+    ]
+    profile.models = [
+        Model(name, times.count, times.total / 1e6, times.quantile(0.5), times.quantile(0.99), samples)
+        for name, times, samples in ((name, model.durations, model.samples) for name, model in totals.models.items())
     ]
     return profile
 

@@ -39,7 +39,13 @@ class Snapshot(NamedTuple):
 
     @property
     def state(self) -> str:
-        return "failed" if self.crashed else self.latest.state
+        if self.crashed:
+            return "finished" if self.info.disposable else "failed"
+        return self.latest.state
+
+    @property
+    def is_idle(self) -> bool:
+        return self.latest.idle and not self.crashed
 
     @property
     def age(self) -> float:

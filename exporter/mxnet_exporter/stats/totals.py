@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from ..model.kinds import COMPUTE, COPY, OTHER, kind_of, live_name
 from ..model.peak import TrailingPeak
 from ..model.records import API_SECTION, OPERATOR_SECTIONS, Call, MemoryRow, Row
-from ..model.window import DATA, OWN_PREFIX, Step, Window
+from ..model.window import DATA, MOST_MODELS, OWN_PREFIX, Step, Window
 from .histogram import NO_DURATIONS, Histogram
 from .tallies import Tally, add_to
 from .usage import BusyTime, LiveMemory, MemoryCurve
@@ -37,6 +37,11 @@ class PhaseTotals(Struct):
         return PhaseTotals(durations, (self.samples or 0) + sum(known) if known else self.samples, parts)
 
 
+class ModelTotals(Struct, frozen=True):
+    durations: Histogram
+    samples: Optional[int] = None
+
+
 class Totals(Struct):
     operators: Dict[str, Tally] = {}
     latencies: Dict[str, Dict[str, Histogram]] = {}  # of the traced calls: by operator, then device
@@ -54,6 +59,11 @@ class Totals(Struct):
     damaged_events: int = 0
     untimed_calls: int = 0
     accepted_baselines: int = 0
+    models: Dict[str, ModelTotals] = {}
+    inference_seconds: float = 0.0
+    # Of the processes that had this rank before:
+    earlier_seconds: float = 0.0
+    earlier_copy_bytes: Dict[str, int] = {}
 
     @property
     def calls(self) -> int:
@@ -68,6 +78,7 @@ class Totals(Struct):
             c_api=dict(self.c_api),
             ranges={domain: dict(tallies) for domain, tallies in self.ranges.items()},
             phases=dict(self.phases),
+            models=dict(self.models),
             memory={device: structs.replace(one, trailing=TrailingPeak()) for device, one in self.memory.items()},
             curves={device: copy.copy(curve) for device, curve in self.curves.items()},
             busy={device: copy.copy(busy) for device, busy in self.busy.items()},
@@ -163,6 +174,24 @@ class Totals(Struct):
     def add_steps(self, steps: Iterable[Step]) -> None:
         by_phase: dict[str, list[Step]] = {}
         for step in steps:
-            by_phase.setdefault(step.phase, []).append(step)
+            if not step.is_request:
+                by_phase.setdefault(step.phase, []).append(step)
         for name, alike in by_phase.items():
             self.phases[name] = self.phases.get(name, PhaseTotals(NO_DURATIONS)).plus(alike)
+
+    def add_inferences(self, window: Window) -> None:
+        self.inference_seconds += window.inference_seconds
+        for new in window.inferences:
+            name = new.model if new.model in self.models or len(self.models) < MOST_MODELS else OTHER
+            old = self.models.get(name, ModelTotals(NO_DURATIONS))
+            samples = old.samples if new.samples is None else (old.samples or 0) + new.samples
+            self.models[name] = ModelTotals(old.durations.plus(Histogram.of(new.microseconds)), samples)
+
+    def handed_on(self, last: Window) -> Totals:
+        """For the next process with the same rank. Counts go on, and what was this process's own begins anew."""
+        totals = self.copy()
+        totals.earlier_seconds, totals.earlier_copy_bytes = last.elapsed, last.copy_bytes
+        totals.memory = {device: LiveMemory(run_peak=memory.run_peak) for device, memory in self.memory.items()}
+        for curve in totals.curves.values():
+            curve.last = None
+        return totals

@@ -12,6 +12,7 @@ _MODULES = (
     "copies",
     "memory",
     "steps",
+    "inferences",
     "layers",
     "c_api",
     "user_ranges",

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import mmap
-import platform
-import struct
 import sys
 import threading
 from functools import lru_cache
 from typing import Any, Callable, Optional
 
 from ..mxnet.marks import Handle
+from ..mxnet.native import calling_with_third_argument
 from ..patches import Function
 
 Handler = Callable[[bytes, Optional[bytes], Handle], None]  # the output's name, its operator if known, its array
@@ -75,7 +73,7 @@ class Callbacks:
         text, pointer = ctypes.c_char_p, ctypes.c_void_p
         self._for_cached_ops = ctypes.CFUNCTYPE(None, text, text, pointer)(on_cached_output)
         self._for_executors = ctypes.CFUNCTYPE(None, text, pointer, pointer)(on_executor_output)
-        self._only_frees = _native_hook(ctypes.cast(free, pointer).value or 0)
+        self._only_frees = calling_with_third_argument(ctypes.cast(free, pointer).value or 0)
 
     @property
     def can_rest(self) -> bool:
@@ -95,18 +93,3 @@ class Callbacks:
 @lru_cache(maxsize=None)
 def callbacks_of(mx: Any) -> Callbacks:
     return Callbacks(mx)
-
-
-def _native_hook(free: int) -> ctypes.c_void_p | None:
-    """`void hook(name, operator, array) { free(array); }`, which no library offers. None where we cannot make it."""
-    if platform.machine() != "x86_64" or ctypes.sizeof(ctypes.c_void_p) != 8:
-        return None
-    # endbr64; mov rdi, rdx; mov rax, free; jmp rax
-    code = b"\xf3\x0f\x1e\xfa" + b"\x48\x89\xd7" + b"\x48\xb8" + struct.pack("<Q", free) + b"\xff\xe0"
-    libc = ctypes.CDLL(None)
-    libc.valloc.restype = ctypes.c_void_p
-    page = ctypes.c_void_p(libc.valloc(mmap.PAGESIZE))
-    if not page:
-        return None
-    ctypes.memmove(page, code, len(code))
-    return None if libc.mprotect(page, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_EXEC) else page

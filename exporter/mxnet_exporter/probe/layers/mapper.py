@@ -191,7 +191,8 @@ class Mapper:
 
     # On the probe's thread.
 
-    def prepare(self, requested: bool, possible: bool) -> None:
+    def prepare(self, requested: bool, possible: bool, in_a_loop: bool) -> None:
+        self._rounds.in_a_loop = in_a_loop
         wanted = self._rounds.prepare(requested) if self.recording is None else self._armed
         self._armed = wanted and possible and not self._stopped
         if self.recording is None:

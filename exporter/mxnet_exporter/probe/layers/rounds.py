@@ -21,6 +21,7 @@ class Rounds:
         self.left = 0
         self.is_fresh = True  # the round has no finished step yet
         self.first_visit = 0  # where the next step's timing begins
+        self.in_a_loop = False  # else it may be a server, to whose requests no wait is added unasked
         self._automatic = automatic
         self._input: Hashable = None  # that the graph being timed in stretches takes
         self._kind: Hashable = None
@@ -50,7 +51,7 @@ class Rounds:
         kind = (is_training, shape_class)
         has_room = kind in self._due_at or len(self._due_at) < _MOST_INPUTS
         if not self.left:
-            if not (self._automatic and has_room) or time.monotonic() < max(
+            if not (self._automatic and has_room and (is_training or self.in_a_loop)) or time.monotonic() < max(
                 self._rest_until, self._due_at.get(kind, 0)
             ):
                 return False

@@ -35,19 +35,31 @@ def install(mx: Any, patches: Patches, recorder: Recorder) -> None:
     def reading(level: int) -> Callable[[Function], Function]:
         def wrap(original: Function) -> Function:
             def read(*arguments: Any, **named: Any) -> Any:
-                if recorder.read >= level or thread.in_network or thread.loading:
+                inference = thread.inference
+                if (recorder.read >= level and not inference) or thread.in_network or thread.loading:
                     return original(*arguments, **named)
                 start = time.perf_counter()
                 result = original(*arguments, **named)
-                recorder.read = level
-                span = Read(threading.get_ident(), start, time.perf_counter(), values=level == VALUES_READ)
-                recorder.guarded(recorder.add, span)
+                if inference and arguments and inference.note_wait(arguments[0], start):
+                    thread.inference = None
+                if recorder.read < level:
+                    recorder.read = level
+                    span = Read(threading.get_ident(), start, time.perf_counter(), values=level == VALUES_READ)
+                    recorder.guarded(recorder.add, span)
                 return result
 
             return read
 
         return wrap
 
+    def wrap_optimizer(original: Function) -> Function:
+        def construct(*arguments: Any, **named: Any) -> None:
+            recorder.has_optimizer = True
+            original(*arguments, **named)
+
+        return construct
+
+    patches.wrap(mx.optimizer.Optimizer, "__init__", wrap_optimizer)
     # These two are wrapped where they reach the library, since scripts import them by name.
     patches.wrap(mx.base._LIB, "MXAutogradBackwardEx", wrap_backward)
     patches.wrap(mx.base._LIB, "MXNDArrayWaitAll", reading(WAITED_FOR))

@@ -8,8 +8,9 @@ from math import prod
 from typing import Iterable, Iterator, NamedTuple
 
 from ...model.shapes import shape_text
-from ...model.window import DATA, TRAIN, VALIDATION, Step
+from ...model.window import DATA, INFERENCE, TRAIN, VALIDATION, Step
 from .batches import QUIET_SECONDS, Batch, Batches
+from .models import Models
 from .spans import Backward, Explicit, Fetch, Forward, Read, Shapes, Span, Update, Urgency
 from .turns import Turns, Work, most
 from .waits import Waits
@@ -40,11 +41,12 @@ class Habits(NamedTuple):
 class StepBuilder:
     def __init__(self) -> None:
         self.habits = Habits()
+        self.models = Models()
         self.last_mark = 0  # of the last step that was made
         self._batches, self._turns, self._waits = Batches(), Turns(), Waits()
         self._work = Work()
         self._explicit = False  # the script calls step(), so nothing else ends one
-        self._saw_backward = False
+        self._saw_backward = self._serves = False
         self._number = 0
         self._ended_at: float | None = None
         self._latest_span_at = 0.0
@@ -92,7 +94,11 @@ class StepBuilder:
             yield Note(_NO_UPDATES, True)
         if self._steps_without_samples >= _STEPS_BEFORE_A_NOTE:
             yield Note(_NO_SAMPLES, True)
-        if self._number >= _STEPS_BEFORE_A_NOTE and (self._waits.is_hidden or not self._waits.seen):
+        if (
+            self._number >= _STEPS_BEFORE_A_NOTE
+            and not self._serves
+            and (self._waits.is_hidden or not self._waits.seen)
+        ):
             yield Note(_WRAPPED_LOADER if self._waits.is_hidden else _NO_LOADER, False)
 
     def _add(self, span: Span) -> None:
@@ -101,6 +107,8 @@ class StepBuilder:
                 self._waits.add(span)
             return
         self._latest_span_at = span.end
+        if isinstance(span, Forward) and span.is_request:
+            return self._add_request(span)
         if isinstance(span, Fetch):
             self._waits.add(span)
             if span.delivered:
@@ -125,6 +133,17 @@ class StepBuilder:
             self._update(span)
         elif isinstance(span, Explicit):
             self._end_explicit_step(span)
+
+    def _add_request(self, call: Forward) -> None:
+        self._train(self._turns.settle())
+        if self._batches.holds_any:  # the server's warm-up
+            self._batches.take_all()
+        self._number += 1
+        start, seconds = int((call.start + self._wall_offset) * 1e6), max(call.ready, call.end) - call.start
+        step = Step(self._number, f"{INFERENCE} {self.models.name_of(call.network)}", start, seconds, mark=call.number)
+        step.shape, step.size = _describe((call.shapes,))
+        step.serialized, step.is_request, step.crowded, self._ended_at = call.serialized, True, call.crowded, None
+        self._keep(step)
 
     def _take_pass(self) -> None:
         validation, training = self._batches.sort_out()
@@ -191,17 +210,22 @@ class StepBuilder:
         )
         if waits and not (self._waits.is_hidden and any(fetch.wrapped for fetch in waits)):
             step.parts[DATA] = sum(fetch.end - fetch.start for fetch in waits)
+        self._keep(step)
+        return step
+
+    def _keep(self, step: Step) -> None:
         self._steps.append(step)
-        self.last_mark = step.mark
+        self.last_mark, self._serves = step.mark, step.is_request
         if step.serialized:
             self._serialized.append(step)
-        return step
 
     def _learn_habits(self, steps: list[Step]) -> None:
         self._recent.extend(step for step in steps if not step.serialized and step.number > 1)
         seconds = []
         for is_validation, before in ((False, self.habits.training_seconds), (True, self.habits.validation_seconds)):
-            alike = sorted(step.seconds for step in self._recent if (step.phase == VALIDATION) == is_validation)
+            alike = sorted(
+                step.seconds for step in self._recent if (step.phase == VALIDATION or step.is_request) == is_validation
+            )
             alike = alike[:-1] or alike  # the longest may hold a pause
             seconds.append(sum(alike) / len(alike) if alike else before)
         signatures = frozenset(signature for work in self._last_turn for signature in work.signatures)

@@ -77,6 +77,8 @@ class _GluonHooks:
             span.continues = any(getattr(array.handle, _MADE_BY, None) == network.key for array in arrays)
         if network.recurrence == Recurrence.TIME_MAJOR:
             self._recorder.thread.hints = ()
+        if span.is_inference:
+            self._recorder.inferences.begin(span)
         return span, known
 
     def _finish(self, span: Forward, known: KnownBlock, outputs: Any) -> None:
@@ -94,7 +96,9 @@ class _GluonHooks:
         recorder.read, recorder.latest_weights = NOT_READ, known.first_weights
         if recorder.mapper:
             recorder.mapper.after_forward(span)
-        if not span.training:
+        if span.is_inference:
+            recorder.infer(span, [array.handle for array in arrays])
+        elif not span.training:
             recorder.mark(span, lambda: [array.handle for array in arrays[:1]])
 
     def _arrays_in(self, values: Iterable[Any], found: list[Any], depth: int = 0) -> list[Any]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..mxnet.marks import Handle
 from ..patches import Function, Patches
+from .naming import name_of_symbol
 from .recorder import NOT_READ, Recorder
 from .spans import Forward, Network, Update
 
@@ -30,11 +31,17 @@ class _ModuleHooks:
         recorder = self._recorder
 
         def forward(module: Any, data_batch: Any, is_train: bool | None = None) -> Any:
-            span = None if recorder.thread.loading else recorder.guarded(self._begin, module, data_batch, is_train)
-            if span and recorder.mapper and recorder.mapper.is_following(span, lambda: _first_weights(module)):
-                result = recorder.mapper.call_module(original, module, data_batch, is_train)
-            else:
-                result = original(module, data_batch, is_train)
+            thread = recorder.thread
+            span = None if thread.loading else recorder.guarded(self._begin, module, data_batch, is_train)
+            was_in_network = thread.in_network
+            try:
+                thread.in_network = True
+                if span and recorder.mapper and recorder.mapper.is_following(span, lambda: _first_weights(module)):
+                    result = recorder.mapper.call_module(original, module, data_batch, is_train)
+                else:
+                    result = original(module, data_batch, is_train)
+            finally:
+                thread.in_network = was_in_network
             if span:
                 recorder.guarded(self._finish, span, module, data_batch)
             return result
@@ -49,9 +56,10 @@ class _ModuleHooks:
         if not hasattr(group, _NETWORK):
             shapes = tuple(arrays[0].shape for arrays in group.param_arrays)
             key = hash((tuple(group.param_names), module.for_training))
-            setattr(group, _NETWORK, Network(key, hash(shapes), accumulates="add" in group.grad_req.values()))
+            accumulates, name = "add" in group.grad_req.values(), name_of_symbol(module._symbol, module)
+            setattr(group, _NETWORK, Network(key, hash(shapes), accumulates=accumulates, name=name))
         training = bool(module.for_training if is_train is None else is_train)
-        return Forward(
+        span = Forward(
             threading.get_ident(),
             start,
             start,
@@ -61,6 +69,9 @@ class _ModuleHooks:
             training=training,
             scope=next(self._recorder.numbers),
         )
+        if span.is_inference:
+            self._recorder.inferences.begin(span)
+        return span
 
     def _finish(self, span: Forward, module: Any, batch: Any) -> None:
         recorder, group = self._recorder, module._exec_group
@@ -69,8 +80,8 @@ class _ModuleHooks:
         recorder.read = NOT_READ
         if recorder.mapper:
             recorder.mapper.after_forward(span)
-        if not span.training:
-            recorder.mark(span, lambda: [array.handle for array in group.execs[0].outputs[:1]])
+        if span.is_inference:
+            recorder.infer(span, [array.handle for executor in group.execs for array in executor.outputs])
 
     def wrap_update(self, original: Function) -> Function:
         def update(module: Any) -> Any:

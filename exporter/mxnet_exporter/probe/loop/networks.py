@@ -6,6 +6,7 @@ import weakref
 from typing import Any, Iterable, Iterator
 
 from ..mxnet.marks import Handle
+from .naming import name_of_block
 from .spans import Network, Recurrence
 
 
@@ -44,7 +45,7 @@ class KnownBlock:
         self._parameters = [weakref.ref(one) for one in parameters_of(block) if one._differentiable]
         self.network: Network | None = None
         self.is_settled = False
-        self._recurrence = _recurrence(block, cell)
+        self._recurrence, self._name = _recurrence(block, cell), name_of_block(block)
         self.settle()
 
     def settle(self) -> None:
@@ -53,7 +54,7 @@ class KnownBlock:
         if parameters:
             fingerprint = hash(tuple(parameter._shape or () for parameter in parameters))
             accumulates = any(parameter._grad_req == "add" for parameter in parameters)
-            self.network = Network(id(parameters[0]), fingerprint, self._recurrence, accumulates)
+            self.network = Network(id(parameters[0]), fingerprint, self._recurrence, accumulates, self._name)
 
     def first_weights(self) -> list[Handle]:
         return first_weights(reference() for reference in self._parameters)

@@ -13,7 +13,8 @@ from ...health import Health
 from ...model.window import SPAN_MARK, TRAIN, VALIDATION
 from ..mxnet.marks import Handle
 from ..mxnet.profiling import Profiling
-from .spans import Explicit, Span
+from .inferences import Inference, Inferences
+from .spans import Explicit, Forward, Span
 
 if TYPE_CHECKING:
     from ..layers.mapper import Mapper
@@ -31,6 +32,7 @@ class _Thread(threading.local):
     loading = False  # a block that is called meanwhile is a transform
     scope = 0
     hints: tuple[int, ...] = ()
+    inference: Inference | None = None  # its latest, until it has waited for that
 
 
 class Recorder:
@@ -40,6 +42,8 @@ class Recorder:
         self.thread = _Thread()
         self.profiling = profiling
         self.mapper: Mapper | None = None
+        self.inferences = Inferences()
+        self.has_optimizer = False
         self.numbers = itertools.count(1)  # for spans and for scopes
         self.read = VALUES_READ  # how far the results of the latest pass have been read
         self.ends = 0  # spans so far that may have ended a step
@@ -77,16 +81,29 @@ class Recorder:
 
     def mark(self, span: Span, written: Callable[[], Sequence[Handle]]) -> None:
         """After a span that may end a step. `written` gives arrays that are complete when the engine has ended it."""
+        name = self._name_of_mark(span)
+        if name and self.profiling.marks:
+            self.profiling.marks.push(name, written())
+
+    def infer(self, span: Forward, outputs: Sequence[Handle]) -> None:
+        """Instead of `mark`, after a call outside training."""
+        name, marks = self._name_of_mark(span), self.profiling.marks
+        if marks:
+            self.thread.inference = self.inferences.add(span, outputs, marks, name)
+
+    def _name_of_mark(self, span: Span) -> str | None:
+        """None if no mark is due."""
         self.ends += 1
         if self.ends == _FIRST_STEPS:
             self.on_first_steps()
         profiling = self.profiling
         due = profiling.plan.trace or span.serialized or span.end - self._marked_at > _SECONDS_BETWEEN_MARKS
-        if due and profiling.marks and profiling.profiler and profiling.recording:
-            self._marked_at = span.end
-            profiling.marks.push(f"{SPAN_MARK}{span.number}", written())
-            profiling.profiler.pause_if_forgotten()
-            self.on_mark()
+        if not (due and profiling.profiler and profiling.recording):
+            return None
+        self._marked_at = span.end
+        profiling.profiler.pause_if_forgotten()
+        self.on_mark()
+        return f"{SPAN_MARK}{span.number}"
 
     def end(self, span: Span, written: Callable[[], Sequence[Handle]], optimizer: Any) -> None:
         """Adds an update, or the script's own end of a step."""

@@ -31,6 +31,7 @@ class Network(Struct, frozen=True, gc=False):
     fingerprint: int = 0  # of the shapes of its parameters
     recurrence: Recurrence = Recurrence.NONE
     accumulates: bool = False  # its gradients add up from pass to pass
+    name: str = ""
 
 
 class Span(Struct, gc=False):
@@ -54,6 +55,15 @@ class Forward(Span, kw_only=True):
     continues: bool = False  # it was given an output of its own, as a cell is given its state
     samples: Optional[int] = None  # where the framework says so
     hints: Tuple[int, ...] = ()  # sizes, seen inside it, that may be the batch size
+    bare: bool = False  # it was an executor's, bound by the script itself, and can be no step of a loop
+    # For an inference, once they are known:
+    ready: float = 0.0  # when its outputs were
+    crowded: bool = False  # another thread's ran at the same time
+    is_request: bool = False
+
+    @property
+    def is_inference(self) -> bool:
+        return not (self.recorded or self.training)
 
     @property
     def signature(self) -> tuple[int, bool, bool]:

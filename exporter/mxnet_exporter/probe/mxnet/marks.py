@@ -58,13 +58,17 @@ class Marks:
                 earlier.wait(0)
         fence = Fence()
         Fence.unfinished.add(fence)
-        # The engine calls an operation's deleter even if it skips the work.
-        self._queue(OWN_PREFIX + "fence", arrays, (), self._nothing, fence.semaphore, self._post)
+        self.then(OWN_PREFIX + "fence", arrays, self._post, fence.semaphore)
         return fence
 
-    def _queue(self, name: str, reads: Sequence[Handle], writes: Sequence[Handle], *functions: Any) -> None:
-        encoded = name.encode()
-        self._names.append(encoded)
+    def then(self, name: str | None, arrays: Sequence[Handle], function: Any, argument: Any) -> None:
+        """Has a C function called once the arrays are written. With no name, the profiler records nothing of it."""
+        self._queue(name, arrays, (), self._nothing, argument, function)  # a deleter runs even if the work is skipped
+
+    def _queue(self, name: str | None, reads: Sequence[Handle], writes: Sequence[Handle], *functions: Any) -> None:
+        encoded = name.encode() if name else None
+        if encoded:
+            self._names.append(encoded)
         arrays = (_listed(reads), len(reads), _listed(writes), len(writes))
         self._check(self._push(*functions, _CPU_0, *arrays, None, 0, encoded))
 

@@ -36,6 +36,8 @@ class Profiling:
         self.recording_needed: Callable[[], bool] = bool
         self._settings = settings
         self._existing = Existing()
+        self._inherited: Existing | None = None
+        self._was_complete = False
         self._refusal = ""
         self._closed = False
         self._variables_set: list[str] = []
@@ -58,13 +60,20 @@ class Profiling:
             return None
         return not (self._existing.arrays or self.profiler.interrupted)
 
+    def inherit(self, parent: Profiling) -> None:
+        """In a forked child. A search for older arrays would copy every page that it shares with its parent."""
+        self._inherited = Existing(not parent._was_complete, parent._existing.highest_cpu)
+        self._refusal = parent._refusal
+
     def attach(self, mx: Any, patches: Patches, health: Health) -> None:
         if tuple(map(int, re.findall(r"\d+", mx.__version__)[:2])) < _OLDEST:
             self._refusal = f"no operator metrics: they need MXNet 1.6 or later, and this is {mx.__version__}"
             return
-        if self.imported_earlier:
-            self._existing = find_existing(mx)
         self.marks, profiler = Marks(mx), SharedProfiler.of(mx)
+        if self._inherited:  # nothing has been allocated since the fork stopped the profiler
+            self._existing, profiler.interrupted = self._inherited, False
+        elif self.imported_earlier:
+            self._existing = find_existing(mx)
         slots = sum(device.startswith("cpu/") for device in profiler.devices) or cpu_slots()
         watch_cpu_contexts(mx, patches, slots, lambda cpu: self._step_aside_for(cpu, health))
         with profiler.lock:  # or the probe's thread might take it first
@@ -76,7 +85,7 @@ class Profiling:
                 os.environ.update(dict.fromkeys(self._variables_set, "0"))
             # Only now may C API events be on: a later start could race a call on another thread, and abort.
             self.record(True, c_api=self._settings.c_api)
-        if self.memory_complete is False:
+        if self.memory_complete is False and not self._inherited:
             logger.warning("started after arrays were allocated: memory figures leave those out")
 
     def _step_aside_for(self, cpu: int, health: Health) -> None:
@@ -115,6 +124,6 @@ class Profiling:
 
     def close(self) -> None:
         """The profiler stays ours for a last window, but is not taken again."""
-        self._closed = True
+        self._closed, self._was_complete = True, bool(self.memory_complete)
         for name in self._variables_set:
             os.environ.pop(name, None)

@@ -57,6 +57,7 @@ class SharedProfiler(Profiler):
         self.lock.release()  # the thread that forked holds it, and is the only one left
         with suppress(ProfilerError):
             self.release(keep_table=False)
+        self.drain(None)  # what is left of the parent's window
 
     def _hand_over(self) -> None:
         if self.held:

@@ -6,10 +6,12 @@ from importlib import import_module
 
 from .source import Source
 
-# Read in this order: the steps after the profiler, whose marks they explain, and the layers after the steps.
+# Read in this order: the steps need the profiler's marks and the inferences' ends, and the next two need the steps.
 _MODULES = (
     "profiler",
+    "inferences",
     "steps",
+    "activity",
     "layers",
     "cpu_wait",
     "copies",

@@ -38,7 +38,7 @@ class LayersSource(Source):
         return bool(window.layer_maps)
 
     def plan(self, request: Request) -> None:
-        self._mapper.prepare(request.layers, self.job.profiling.may_trace)
+        self._mapper.prepare(request.layers, self.job.profiling.may_trace, self.job.role.is_loop)
 
     def close(self) -> None:
         if self.present:

@@ -7,8 +7,9 @@ from typing import Any
 
 from ...log import logger
 from ...model.window import Window
+from ..activity import listens
 from ..job import Job
-from ..loop import autograd_hooks, data_hooks, gluon_hooks, module_hooks
+from ..loop import autograd_hooks, data_hooks, executor_hooks, gluon_hooks, module_hooks, naming
 from ..loop.spans import Urgency
 from ..patches import Patches
 from .source import Source
@@ -23,13 +24,16 @@ class StepsSource(Source):
         job.healths[self.name], job.recorder.on_first_steps = job.recorder.health, job.wake
 
     def attach(self, mx: Any, patches: Patches) -> None:
-        for hooks in (gluon_hooks, module_hooks, autograd_hooks, data_hooks):
+        for hooks in (gluon_hooks, module_hooks, executor_hooks, autograd_hooks, data_hooks):
             hooks.install(mx, patches, self.job.recorder)
+        naming.install(mx, patches)
 
     def read(self, window: Window) -> bool:
         job, now = self.job, time.perf_counter()
         urgency = Urgency.FINAL if window.final else Urgency.FLUSH if job.flushing else Urgency.ROUTINE
-        window.steps = job.builder.build(job.recorder.take(), now, time.time() - now, urgency)
+        job.role.trains |= job.recorder.has_optimizer
+        spans = job.role.sort(job.recorder.take(), job.role.serves or listens(), now, urgency)
+        window.steps, window.serving = job.builder.build(spans, now, time.time() - now, urgency), job.role.serves
         window.undecided_from = job.builder.undecided_from
         for note in job.builder.notes(window.final):
             window.notes.append(note.text)

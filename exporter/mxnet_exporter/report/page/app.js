@@ -7,14 +7,15 @@ let trouble = "";
 function barContent() {
   const profile = served && report.profiles[0];
   const title = el("h1", {}, "mxnet-exporter");
-  if (!profile) return [title, served && el("span", { class: "soft" }, trouble || "Waiting for a trainer…")];
+  if (!profile) return [title, served && el("span", { class: "soft" }, trouble || "Waiting for a process that uses MXNet…")];
   const { live } = profile;
   const stale = live.age_seconds > 15 && ["starting", "running"].includes(live.state);
   const problem = trouble || (stale && `no data for ${duration(live.age_seconds)}`);
+  const state = live.idle ? "idle" : live.serving && live.state === "running" ? "serving" : live.state;
   const choose = (event) => { location.search = new URLSearchParams({ rank: event.target.value }); };
   return [
     title,
-    el("span", { class: `pill ${problem ? "lost" : live.state}` }, problem || live.state),
+    el("span", { class: `pill ${problem ? "lost" : state}` }, problem || state),
     el("span", { class: "soft" }, [live.mxnet_version && `MXNet ${live.mxnet_version}`, `rank ${live.rank}`, duration(profile.seconds)].filter(Boolean).join(" · ")),
     el("nav", {},
       report.ranks.length > 1 && el("select", { "aria-label": "rank", onchange: choose },

@@ -43,12 +43,19 @@ function historyCharts(profile) {
     points.flatMap((point) => Object.keys(point[field])).map((name) => [name, (point) => point[field][name]]));
   const throughput = points.some((point) => point.samples_per_second != null)
     ? { "samples/s": (point) => point.samples_per_second } : { "steps/s": (point) => point.steps_per_second };
-  return [
+  const pace = profile.live.serving ? [
+    lineChart("Traffic", points, { "inferences/s": (point) => point.inferences_per_second }, known(digits), events),
+    lineChart("Latency", points, { p50: (point) => point.p50_seconds, p99: (point) => point.p99_seconds }, duration, events),
+  ] : [
     lineChart("Throughput", points, throughput, known(digits), events),
     lineChart("Share of each second", points, {
       compute: (point) => point.compute_ratio, copies: (point) => point.copy_ratio, "data wait": (point) => point.data_wait_ratio,
     }, percent, events),
-    lineChart("Utilization", points, { "CPU, of its limit": (point) => point.cpu_ratio, ...each("gpu_utilization") }, percent, events),
+  ];
+  const busy = profile.live.serving ? { "in an inference": (point) => point.inference_ratio } : {};
+  return [
+    ...pace,
+    lineChart("Utilization", points, { "CPU, of its limit": (point) => point.cpu_ratio, ...busy, ...each("gpu_utilization") }, percent, events),
     lineChart("Memory, at its peaks", points, each("memory_bytes"), bytes, events),
   ];
 }

@@ -26,10 +26,21 @@ function tiles(profile) {
   const now = profile.live?.state === "running" ? profile.live.history.at(-1) : null;
   const fullest = [...profile.memory].sort((a, b) => b.peak_bytes - a.peak_bytes)[0];
   const total = (rows, field) => (rows.length ? sum(rows.map((row) => row[field])) : null);
-  const figures = [
+  const busiest = [...profile.models ?? []].sort((a, b) => b.inferences - a.inferences)[0];
+  const of = profile.models?.length > 1 ? ` of ${busiest.model}` : "";
+  const pace = profile.live?.serving ? [
+    ["Inferences", count(total(profile.models, "inferences"))],
+    ["Inferences a second", known(digits)(now?.inferences_per_second)],
+    [`p50${of}`, duration(busiest?.p50_seconds)],
+    [`p99${of}`, duration(busiest?.p99_seconds)],
+    ["Busy", percent(now?.inference_ratio)],
+  ] : [
     ["Steps", count(train?.steps)],
     now?.steps_per_second ? ["Step time", duration(1 / now.steps_per_second)] : ["Mean step time", duration(train && train.total_seconds / train.steps)],
     ["Samples a second", known(digits)(now?.samples_per_second)],
+  ];
+  const figures = [
+    ...pace,
     ["Operator calls", count(total(profile.operators, "calls"))],
     ["Compute", duration(profile.seconds_by_kind.compute)],
     ["Copies", duration(profile.seconds_by_kind.copy)],
@@ -40,6 +51,19 @@ function tiles(profile) {
   ];
   return el("div", { class: "tiles w12" }, figures.filter(([, value]) => value).map(([name, value]) =>
     el("div", { class: "card" }, el("h3", {}, name), el("b", {}, value))));
+}
+
+function modelsCard(key, profile) {
+  const rows = profile.models ?? [];
+  return rows.length > 0 && (profile.live?.serving || !profile.phases.length) && card(12, "Models, since the start", table(`${key} models`, rows, [
+    ["model", (row) => row.model, "text"],
+    meterColumn(rows, (row) => row.total_seconds),
+    ["inferences", (row) => count(row.inferences)],
+    ["mean batch", (row) => (row.samples == null ? "" : digits(row.samples / row.inferences))],
+    ["total", (row) => duration(row.total_seconds)],
+    ["p50", (row) => duration(row.p50_seconds)],
+    ["p99", (row) => duration(row.p99_seconds)],
+  ]));
 }
 
 function operatorsCard(key, profile, width) {
@@ -104,21 +128,21 @@ const METHODS = {
 function layerCards(key, profile, served) {
   const { graph, live } = profile;
   const remeasure = served && live.maps_layers && el("button", { onclick: () => fetch(withRank("graph.json", profile)) }, "Measure now");
-  if (!graph?.nodes.length) return remeasure && card(12, "The network", note("Its layers have not been measured yet."), remeasure);
+  if (!graph?.nodes.length) return remeasure && card(12, "The network", note(live.serving ? "Measuring its layers holds up three requests, so it is done only when you ask or an operator has slowed." : "Its layers have not been measured yet."), remeasure);
   const slow = new Set((live?.standing ?? profile.anomalies).filter(pages).map((anomaly) => anomaly.layer));
   const rows = [...graph.nodes].sort((a, b) => secondsOf(b) - secondsOf(a));
   const memoryOf = (node) => (Object.keys(node.memory_bytes).length ? sum(Object.values(node.memory_bytes)) : null);
   return [
     graphCard(key, graph, slow, remeasure),
     el("div", { class: "stack w6" },
-      card(6, "Layers, per step", table(`${key} layers`, rows, [
+      card(6, `Layers, per ${live?.serving ? "request" : "step"}`, table(`${key} layers`, rows, [
         ["layer", (node) => node.layer + (node.calls > 1 ? ` (${node.calls} calls)` : "") + (node.exact ? "" : ` (mean of ${node.candidates.length})`), "text"],
         meterColumn(rows, secondsOf, (node) => (slow.has(node.layer) ? "slow" : null)),
         ["forward", (node) => duration(node.forward_seconds)],
         ["backward", (node) => duration(node.backward_seconds)],
         ["memory", (node) => bytes(memoryOf(node))],
       ], 15),
-      graph.attributed_share != null && note(`${percent(graph.attributed_share)} of forward and backward time is certain of its layer, over ${graph.steps} steps. The optimizer takes ${duration(graph.update_seconds)} more.`),
+      graph.attributed_share != null && note(`${percent(graph.attributed_share)} of forward and backward time is certain of its layer, over ${graph.steps} ${live?.serving ? "requests." : `steps. The optimizer takes ${duration(graph.update_seconds)} more.`}`),
       graph.methods?.length > 0 && note(`Measured ${graph.methods.map((method) => METHODS[method] ?? method).join("; and ")}.`)),
       graph.memory.length > 0 && card(6, "Memory of the layers", table(`${key} layer memory`, graph.memory, [
         ["kind", (row) => row.kind, "text"], ["basis", (row) => row.basis, "prose"], ["size", (row) => bytes(row.bytes)],
@@ -149,6 +173,7 @@ function profileArticle(profile, key, served) {
     findingsCard(profile, served),
     tiles(profile),
     profile.live && historyCharts(profile),
+    modelsCard(key, profile),
     operators,
     side.length > 0 && el("div", { class: `stack w${operators ? 4 : 12}` }, side),
     anomaliesCard(key, profile, served),

@@ -1,0 +1,1 @@
+"""Starts the probe in the interpreters under `mxnet-exporter watch`."""

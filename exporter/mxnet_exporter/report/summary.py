@@ -1,0 +1,68 @@
+"""A whole job in a few lines."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Iterator, Sequence
+
+from ..model.kinds import BOOKKEEPING
+from ..model.report import INFO, Profile
+from ..units import duration
+
+_MOST_LINES = 3  # of each kind
+
+
+def summary(profiles: Sequence[Profile]) -> Iterator[str]:
+    yield from _training(profiles)
+    yield from _serving(profiles)
+    yield from _time(profiles)
+    yield from _diagnoses(profiles)
+
+
+def _training(profiles: Sequence[Profile]) -> Iterator[str]:
+    for name in list(dict.fromkeys(phase.phase for profile in profiles for phase in profile.phases))[:_MOST_LINES]:
+        phases = [phase for profile in profiles for phase in profile.phases if phase.phase == name]
+        steps, seconds = sum(phase.steps for phase in phases), sum(phase.total_seconds for phase in phases)
+        line = f"{name}: {steps:,} steps of {duration(seconds / steps)} on average"
+        counts = [phase.samples for phase in phases if phase.samples is not None]
+        if len(counts) == len(phases) and seconds:
+            line += f", {sum(counts):,} samples, {sum(counts) / seconds:,.0f} a second{_each(len(phases))}"
+        waits = [phase.data_wait_seconds for phase in phases if phase.data_wait_seconds is not None]
+        if len(waits) == len(phases) and seconds:
+            line += f"; {sum(waits) / seconds:.0%} of the time waiting for data"
+        yield line
+
+
+def _each(ranks: int) -> str:
+    return f" on each of {ranks} ranks" if ranks > 1 else ""
+
+
+def _serving(profiles: Sequence[Profile]) -> Iterator[str]:
+    served = [model for profile in profiles for model in profile.models if not profile.phases]
+    for name in list(dict.fromkeys(model.model for model in served))[:_MOST_LINES]:
+        models = [model for model in served if model.model == name]
+        busiest = max(models, key=lambda model: model.inferences)
+        count, seconds = sum(model.inferences for model in models), sum(model.total_seconds for model in models)
+        yield (
+            f"{name}: {count:,} inferences in {duration(seconds)}; p50 {duration(busiest.p50_seconds)} and "
+            f"p99 {duration(busiest.p99_seconds)}{' on the busiest rank' if len(models) > 1 else ''}"
+        )
+
+
+def _time(profiles: Sequence[Profile]) -> Iterator[str]:
+    microseconds: Counter[str] = Counter()
+    for row in (row for profile in profiles for row in profile.operators if row.kind != BOOKKEEPING):
+        microseconds[row.name] += round(1e6 * row.total_seconds)
+    total = sum(microseconds.values())
+    if total:
+        shares = ", ".join(f"{name} {part / total:.0%}" for name, part in microseconds.most_common(_MOST_LINES))
+        sampled = any(profile.live and profile.live.mode == "light" for profile in profiles)
+        yield f"{duration(total / 1e6)} in {'the recorded ' if sampled else ''}operators: {shares}"
+
+
+def _diagnoses(profiles: Sequence[Profile]) -> Iterator[str]:
+    """One for each code, the grave ones first."""
+    found = [(profile, diagnosis) for profile in profiles for diagnosis in profile.diagnoses]
+    first = {diagnosis.code: (profile, diagnosis) for profile, diagnosis in reversed(found)}
+    for profile, diagnosis in sorted(first.values(), key=lambda pair: pair[1].severity == INFO)[:_MOST_LINES]:
+        yield f"{profile.source + ': ' if len(profiles) > 1 else ''}{diagnosis.text} {diagnosis.advice}"

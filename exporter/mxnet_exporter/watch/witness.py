@@ -1,0 +1,53 @@
+"""Tells a signal that went to our whole process group, as Ctrl-C does, from one that went to us alone.
+
+The signal itself does not say. So a further process sits in the group, and is asked whether it got one too.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import subprocess
+import sys
+from contextlib import suppress
+
+# It inherits our blocked signals, and ends with our end of the pipe. Its command line names neither us nor the job,
+# so that `pkill -f` does not find it.
+_PROGRAM = """
+import os, _signal
+while number := os.read(0, 1):
+    os.write(1, b"y" if _signal.sigtimedwait(number, 0.02) else b"n")
+"""
+_PATIENCE_SECONDS = 2.0
+
+
+class Witness:
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        with suppress(OSError):
+            self._process = subprocess.Popen(
+                ["signal-witness", "-S", "-c", _PROGRAM],
+                executable=sys.executable,
+                env={**os.environ, "PYTHONHOME": f"{sys.base_prefix}:{sys.base_exec_prefix}"},
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            )
+
+    def got(self, number: int) -> bool:
+        """False if it cannot say: a signal that comes twice does less harm than one that never comes."""
+        process = self._process
+        if process and process.stdin and process.stdout:
+            with suppress(OSError):
+                process.stdin.write(bytes([number]))
+                if select.select([process.stdout], [], [], _PATIENCE_SECONDS)[0]:
+                    return process.stdout.read(1) == b"y"
+            self.close()
+        return False
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            process.communicate()
