@@ -31,14 +31,15 @@ def test_generated_files_are_current(module, folder):
         assert (ROOT / folder / name).read_text() == text, f"run: python {module}.py"
 
 
-@pytest.mark.parametrize("name", ["overview", "operators", "devices", "fleet"])
+@pytest.mark.parametrize("name", ["overview", "operators", "devices", "fleet", "serving"])
 def test_dashboards_are_described_and_keep_gpu_panels_folded(name):
     dashboard = json.loads((ROOT / f"grafana/dashboards/mxnet-{name}.json").read_text())
     for top in dashboard["panels"]:
         for panel in top.get("panels", [top]):
             assert panel["description"] and panel["fieldConfig"]["defaults"]["unit"]
             assert top.get("collapsed") or not all("mxnet_gpu" in target["expr"] for target in panel["targets"])
-    wanted = {"training_job"} if name == "fleet" else {"job", "instance", "rank", "device", "operator"}
+    special = {"fleet": {"training_job"}, "serving": {"job", "instance", "rank", "model"}}
+    wanted = special.get(name, {"job", "instance", "rank", "device", "operator"})
     assert {variable["name"] for variable in dashboard["templating"]["list"]} == {"datasource", *wanted}
 
 

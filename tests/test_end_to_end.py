@@ -153,15 +153,30 @@ def distributed_and_leaking(port, rank):
             time.sleep(pause)
 
 
+def server_that_slows(port):
+    mxnet_exporter.start(port=port, rank="server", interval=0.25)
+    import runpy
+    import socket
+    import time
+
+    predict, began = runpy.run_path(str(ROOT / "tests/programs/serving/app.py"))["predict"], time.monotonic()
+    with socket.create_server(("127.0.0.1", 0)):
+        while predict(4):
+            time.sleep(0.015)
+            if time.monotonic() - began > 20:
+                Path("slow").touch()
+
+
 def test_every_query_of_every_panel_and_rule_returns_data(stack, fake_driver):
-    ports = [free_port(), free_port()]
+    *ports, server = free_port(), free_port(), free_port()
     (fake_driver / "xid").touch()
     # This build cannot put arrays on a GPU, so its memory is relabelled as the fake one's.
     as_gpu = {"source_labels": ["__name__", "device"], "regex": "mxnet_memory_peak_bytes;cpu/0"}
     relabel = [{**as_gpu, "target_label": "device", "replacement": "gpu/0"}]
-    prometheus = stack.enter_context(servers.prometheus(ports, speed=60, metric_relabel_configs=relabel))
+    prometheus = stack.enter_context(servers.prometheus([*ports, server], speed=60, metric_relabel_configs=relabel))
     for rank, port in enumerate(ports):
         stack.enter_context(running(*child_command(distributed_and_leaking, port, str(rank))))
+    stack.enter_context(running(*child_command(server_that_slows, server)))
     pending = {servers.time_scaled(query, 60) for query in dashboard_queries()}
     pending = {re.sub(r"\$\w+", ".*", re.sub(r"\$__\w+", "5s", query)) for query in pending}
     rules = eventually(prometheus.rules)

@@ -9,6 +9,7 @@ from typing import Dict, List, Optional, Tuple
 from msgspec import Struct, structs
 
 from ..model.report import LASTING
+from ..model.shapes import shape_class
 from .excess import WHOLE_STEP, Excess
 from .verdicts import Bar, Verdict
 
@@ -65,7 +66,8 @@ class Lasting(Struct):
                 del self.streaks[phase, family], self.standing[family]
             elif excess:
                 typical = streak.typical()
-                verdict.excess = structs.replace(verdict.excess, ratio=typical.ratio, lost=typical.lost)
+                if shape_class(typical.shape) == shape_class(verdict.excess.shape):  # another has figures of its own
+                    verdict.excess = structs.replace(verdict.excess, ratio=typical.ratio, lost=typical.lost)
         elif not any(streak.marks[-3:]) or 2 * streak.slow < len(streak.marks) - 2:
             del self.streaks[phase, family]
         elif streak.slow >= max(_steps_needed(now - streak.since), 0.8 * len(streak.marks)):

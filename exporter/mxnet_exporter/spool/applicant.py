@@ -11,6 +11,7 @@ from .directory import RunDirectory
 from .writer import SpoolWriter
 
 _MOST_TABLES_KEPT = 100
+_FIRST_TRACE_SECONDS = 0.5
 
 
 class Applicant:
@@ -18,6 +19,7 @@ class Applicant:
         self.is_admitted = False
         self._writer, self._directory, self._qualifies = writer, directory, qualifies
         self._withheld = 0
+        self._traces_until = 0.0
         self._tables: deque[tuple[str, float]] = deque(maxlen=_MOST_TABLES_KEPT)
 
     def accept(self, window: Window, fragment: str | None) -> None:
@@ -33,11 +35,14 @@ class Applicant:
             window.recorded_seconds = max(sum(seconds for _, seconds in self._tables), window.recorded_seconds)
             window.traced &= len(self._tables) < 2
             self._tables.clear()
+            self._traces_until = time.monotonic() + _FIRST_TRACE_SECONDS
         window.sequence -= self._withheld
         self._writer.accept(window, fragment if window.traced else None)
 
     def takes_traces(self) -> bool:
-        return self.is_admitted and self._writer.takes_traces()
+        return self._writer.takes_traces()
 
     def request(self) -> Request:
-        return self._writer.request()
+        """A worker may be gone before the reader has seen it and asked for a trace."""
+        request = self._writer.request()
+        return request._replace(trace=True) if time.monotonic() < self._traces_until else request

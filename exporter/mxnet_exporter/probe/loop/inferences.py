@@ -75,11 +75,17 @@ class Inferences:
                 self._pending.append(inference)
                 continue
             else:
-                ready = max(stamp, span.end)
-                span.ready = max(ready, waited[1]) if waited and waited[0] < ready + _STRAIGHT_AWAY_SECONDS else ready
+                span.ready = _as_its_caller_saw_it(max(stamp, span.end), waited, len(inference.outputs))
                 self._stamps.release(inference.slot or 0)
             taken.append(span)
         return taken
 
     def _stamp(self, inference: Inference) -> float | None:
         return None if inference.slot is None else self._stamps.read(inference.slot)
+
+
+def _as_its_caller_saw_it(ready: float, waited: tuple[float, float] | None, outputs: int) -> float:
+    """The engine may wake a caller before it writes the stamp, or a little after."""
+    if waited is None or waited[0] > ready + _STRAIGHT_AWAY_SECONDS:
+        return ready
+    return waited[1] if outputs == 1 else max(ready, waited[1])
