@@ -227,3 +227,23 @@ def test_a_notebook_is_idle_between_cells_only(python_of):
         eventually(lambda: scrape(watch.url)("idle"), 60)
         watch.stdin.write("time.sleep(600)\n")
         eventually(lambda: scrape(watch.url)("idle") == 0)
+
+
+@pytest.mark.parametrize("way", ["explains", "predicts"])
+def test_servers_that_look_like_loops(way):
+    requests = {
+        "explains": """
+s = listen()
+for number in range(20):
+    net(x).asnumpy(); time.sleep(0.1)
+    if number == 9:
+        with mx.autograd.record(): y = net(x)
+        y.backward()""",
+        "predicts": """
+module = mx.mod.Module(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=1), label_names=None)
+module.bind([("data", (2, 2))], for_training=False); module.init_params()
+for _ in range(20):
+    module.predict(mx.io.NDArrayIter(x, batch_size=2)).asnumpy(); time.sleep(0.1)""",
+    }
+    [profile] = watched(sys.executable, script(SET_UP + requests[way])).profiles
+    assert profile["live"]["serving"] and not profile["phases"] and profile["models"][0]["inferences"] == 20

@@ -159,3 +159,17 @@ def test_the_hook_is_written_for_python_2_as_well():
 def test_with_nothing_to_serve_it_becomes_the_command(flags):
     with subprocess.Popen([COMMAND, "watch", *flags, "--", need("sh"), "-c", "echo $$"], stdout=subprocess.PIPE) as job:
         assert int(job.stdout.read()) == job.pid
+
+
+def test_a_signal_that_only_the_witness_got_is_forgotten():
+    with watching(sys.executable, script(COUNTING), stdout=subprocess.PIPE, text=True) as watch:
+        assert watch.stdout.readline().startswith("ready")
+        [witness] = eventually(lambda: [one for one in psutil.Process(watch.pid).children() if "witness" in one.name()])
+        witness.terminate()
+        eventually(lambda: "ShdPnd:\t0000000000000000" in Path(f"/proc/{witness.pid}/status").read_text())
+        watch.terminate()
+        assert watch.stdout.read() == "seen 15\n"
+
+
+def test_the_command_gets_no_locale_that_it_did_not_have():
+    assert "LC_CTYPE" not in run(*WATCH, "env", env={"PATH": os.environ["PATH"]}).stdout

@@ -67,6 +67,9 @@ def test_under_run_one_line_points_to_watch(way):
 
 
 LOADER = "train(data=mx.gluon.data.DataLoader(__import__('numpy').ones((80, 3), 'float32'), 4, num_workers=2))"
+DAEMON = """results = multiprocessing.Queue()
+multiprocessing.Process(target=lambda: (train(), results.put(1), time.sleep(600)), daemon=True).start()
+results.get()"""
 
 
 def test_under_run_a_loaders_workers_are_no_reason_for_that_line():
@@ -84,8 +87,15 @@ def test_under_run_a_loaders_workers_are_no_reason_for_that_line():
         ("train()\nif not os.fork(): train(); os._exit(0)\nos.wait(); train()", 60, 2),
         ("with multiprocessing.Pool(2) as pool: pool.map(mx.nd.ones, [3] * 9); time.sleep(1); train()", 20, 1),
         ("import mxnet_exporter; assert mxnet_exporter.start(port=1).url.startswith('http'); train()", 20, 1),
+        ("import mxnet_exporter\nwith mxnet_exporter.start(): train()\ntrain()", 40, 1),
+        ("train(); os.execvp('true', ['true'])", 20, 1),
+        ("import posix\nif not posix.fork(): train(); sys.exit()\nos.wait()", 20, 1),
+        (DAEMON, 20, 1),
     ],
-    ids=["loader", "spawned loader", "pool", "restarts", "fork server", "bare fork", "helpers", "own start"],
+    ids=[
+        *("loader", "spawned loader", "pool", "restarts", "fork server", "bare fork", "helpers"),
+        *("own start", "own stop", "exec", "unwrapped fork", "daemon"),
+    ],
 )
 def test_work_is_counted_once_and_helpers_have_no_rank(main, steps, ranks):
     done = watched(sys.executable, job(main))
@@ -105,9 +115,12 @@ def test_a_shell_that_starts_python_in_its_own_way(start):
 )
 def test_a_failure_is_told(ending, status):
     done = watched(sys.executable, job(f"train(); {ending}"), status=status)
-    assert (
-        states(done.profiles) == {"0": "failed"} and totals(done.profiles)[0] == 20 and "rank 0 failed" in done.stderr
-    )
+    assert states(done.profiles) == {"0": "failed"} and totals(done.profiles)[0] == 20
+
+
+def test_a_parent_that_only_imports_mxnet_does_not_hide_its_childs_failure():
+    done = watched(sys.executable, job("if not os.fork(): train(); raise KeyError\nos.wait()"))
+    assert states(done.profiles) == {"0": "failed"} and "rank 0 failed" in done.stderr
 
 
 def test_dist_sync_from_one_shell_script_shows_both_ranks_at_one_address():

@@ -33,7 +33,7 @@ class Exporter:
         from .settings import watch_url
 
         server = self._session.server if self._session else None
-        if self._session and self._session.is_watched:
+        if self._is_under_watch:
             return watch_url()
         return server.url if server else self._url
 
@@ -64,6 +64,8 @@ class Exporter:
 
     def stop(self) -> None:
         """Waits for MXNet's queued work, counts it, and puts everything back as it was."""
+        if self._is_under_watch:
+            return self.flush()
         try:
             if self._session and self._session.probe.mx:
                 self._session.probe.mx.nd.waitall()
@@ -71,6 +73,11 @@ class Exporter:
             self._end(failed=True)
             raise
         self._end(failed=False)
+
+    @property
+    def _is_under_watch(self) -> bool:
+        """Then it is not the script's to stop."""
+        return self._session is not None and self._session.is_watched
 
     def _end(self, failed: bool) -> None:
         with _lock:
@@ -101,10 +108,10 @@ class Exporter:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        if is_failure(error):
-            self._end(failed=True)
-        else:
+        if not is_failure(error):
             self.stop()
+        elif not self._is_under_watch:
+            self._end(failed=True)
 
 
 _lock = threading.RLock()

@@ -55,7 +55,7 @@ class Session:
         self.rank = (wanted or "") if self.is_watched else self._directory.claim_rank(wanted)
         if wanted and self.rank != wanted:
             logger.warning("rank %s is taken in this spool, so this process is rank %s", wanted, self.rank)
-        run = RunInfo(
+        self._run = run = RunInfo(
             run_id,
             self.rank,
             time.time(),
@@ -86,7 +86,7 @@ class Session:
         self._exit_failed_at_step: int | None = None
 
     def _qualifies(self, window: Window) -> bool:
-        window.run.disposable = watched.is_disposable()
+        window.run.disposable |= watched.is_disposable()
         return watched.does_own_work(self.probe, self._is_helper, window)
 
     def start(self) -> None:
@@ -97,6 +97,7 @@ class Session:
         self.probe.start()
         if self.is_watched:
             watched.flush_before_results(self.probe, self._patches)
+            watched.flush_before_exec(self.probe, self._run, self._patches)
         if settings.spool:
             logger.info("rank %s writes to %s, for 'mxnet-exporter sidecar' to serve", self.rank, settings.spool)
             if settings.report or settings.pushgateway:
@@ -147,7 +148,7 @@ class Session:
             self.probe.job.has_pointed_to_watch = True
             logger.warning(
                 "this process ends before any step, and its metrics with it. If it trains in a child, as a daemon "
-                "does, run: mxnet-exporter watch -- COMMAND"
+                "does, call mxnet_exporter.start() there, or keep it in the foreground under mxnet-exporter watch"
             )
 
     def ended_badly(self) -> bool:

@@ -7,14 +7,20 @@ import sys
 import time
 from typing import Any
 
-from .model.window import Window
+from .model.window import RunInfo, Window
 from .probe.children import has_loaded_mxnet, is_loader_worker
+from .probe.mxnet.schedule import calls_in
 from .probe.patches import Function, Patches
 from .probe.probe import Probe
 
 _STUCK_SECONDS = 30.0  # with no work, and not idle: it is shown, so that an alert can say that it never started
 _FLUSH_SECONDS = 1.0
-_FREE_FLUSHING_SECONDS, _FLUSHING_SHARE = 0.5, 0.02
+_FREE_FLUSHING_SECONDS, _FLUSHING_SHARE = 0.5, 0.01
+_WAYS_TO_SEND = (
+    ("multiprocessing.queues", "SimpleQueue", "put"),
+    ("multiprocessing.queues", "Queue", "put"),
+    ("multiprocessing.connection", "Connection", "send"),
+)
 
 
 def is_helper() -> bool:
@@ -31,7 +37,7 @@ def does_own_work(probe: Probe, helper: bool, window: Window) -> bool:
         return False
     if probe.job.role.has_network:
         return True
-    has_calls = "\noperator\n" in window.table
+    has_calls = calls_in(window.table)[1] > 0
     return not helper and (
         has_calls or window.state == "failed" or (window.elapsed > _STUCK_SECONDS and not (window.idle or window.final))
     )
@@ -43,9 +49,8 @@ def is_disposable() -> bool:
 
 
 def flush_before_results(probe: Probe, patches: Patches) -> None:
-    """A pool kills its workers as soon as it has the last result, so what led to one is sent on first."""
-    queues, began = sys.modules.get("multiprocessing.queues"), time.monotonic()
-    flushed_ends, spent = 0, 0.0
+    """A pool kills its workers as soon as it has the last result, and a parent its daemons as it ends."""
+    began, flushed_ends, spent = time.monotonic(), 0, 0.0
 
     def wrap_put(original: Function) -> Function:
         def put(*arguments: Any, **named: Any) -> Any:
@@ -59,5 +64,25 @@ def flush_before_results(probe: Probe, patches: Patches) -> None:
 
         return put
 
-    if queues:
-        patches.wrap(queues.SimpleQueue, "put", wrap_put)
+    for module, kind, method in _WAYS_TO_SEND:
+        if module in sys.modules:
+            patches.wrap(getattr(sys.modules[module], kind), method, wrap_put)
+
+
+def flush_before_exec(probe: Probe, run: RunInfo, patches: Patches) -> None:
+    """The process then vanishes without a last window, which is no failure."""
+
+    def wrap(original: Function) -> Function:
+        def execute(path: Any, *others: Any, **named: Any) -> Any:
+            was_disposable, run.disposable = run.disposable, True
+            try:
+                if isinstance(path, int) or os.path.exists(path):  # execvp tries each folder of PATH
+                    probe.flush(_FLUSH_SECONDS)
+                return original(path, *others, **named)
+            finally:
+                run.disposable = was_disposable
+
+        return execute
+
+    for name in ("execv", "execve"):
+        patches.wrap(os, name, wrap)

@@ -38,8 +38,9 @@ def _wrap_fork(original: Function) -> Function:
 
 
 def _after_any_fork() -> None:
-    """A server written in C, such as uWSGI, forks with no Python code on the stack."""
-    if len(list(places(sys._getframe()))) == 1:
+    """For one that passed our wrapper by, as that of a server written in C does. `subprocess` is about to exec."""
+    callers = list(places(sys._getframe(0).f_back))
+    if (__name__, "fork") not in callers and not any(module == "subprocess" for module, _ in callers[:1]):
         _follow_child()
 
 

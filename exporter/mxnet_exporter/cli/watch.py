@@ -23,13 +23,13 @@ from ..spool.temporary import TemporarySpool
 from ..threads import start_thread
 from ..units import duration
 from ..watch.command import Command, become, end_as
-from ..watch.environment import environment
+from ..watch.environment import environment, our_own_environment
 from .options import add_settings, settings_from
 
 _POLL_SECONDS = 0.2
 _NO_MXNET = (
-    "no process used MXNet. One that did was not followed if it ran with an emptied environment, with python -S, in a "
-    "container or on another host: put 'mxnet-exporter watch --' inside that."
+    "no process used MXNet, beyond perhaps importing it. One cannot be followed with an emptied environment, with "
+    "python -S, in a container or on another host: put 'mxnet-exporter watch --' inside that."
 )
 
 
@@ -45,14 +45,14 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("name the command to run, as in: mxnet-exporter watch -- python train.py")
     settings = settings_from(arguments)
     if not settings.enabled:
-        become(words, {**os.environ, ENV_PREFIX + "ENABLED": "0"})
+        become(words, {**our_own_environment(), ENV_PREFIX + "ENABLED": "0"})
     if settings.spool:
         _set_up_for_a_sidecar(words, settings, settings.spool)
     try:
         spool = TemporarySpool()
     except OSError as error:
         logger.warning("the command runs unwatched: no spool can be made (%s). Set TMPDIR.", error)
-        become(words, os.environ)
+        become(words, our_own_environment())
     try:
         status = _watch(words, settings, spool.path)
     finally:
@@ -111,10 +111,17 @@ def _sum_up(status: int, seconds: float, reader: SpoolReader, service: Service, 
     how = f"with status {status}" if status >= 0 else f"by signal {-status} ({signal.strsignal(-status)})"
     logger.info("the command ended %s after %s", how, duration(seconds))
     report = service.report()
-    for state, words in (("failed", "failed or was killed"), ("running", "still runs, and is served no longer")):
-        ranks = [snapshot.info.rank for snapshot in service.snapshots() if snapshot.state == state]
-        if ranks:
-            logger.info("rank %s %s", ", ".join(ranks), words)
+    snapshots = service.snapshots()
+    for words, chosen in (
+        ("failed", [one for one in snapshots if one.state == "failed" and not one.crashed]),
+        (
+            "was killed, and its last second may be missing",
+            [one for one in snapshots if one.crashed and one.state == "failed"],
+        ),
+        ("still runs, and is served no longer", [one for one in snapshots if one.state in ("starting", "running")]),
+    ):
+        if chosen:
+            logger.info("rank %s %s", ", ".join(snapshot.info.rank for snapshot in chosen), words)
     for line in summary(report.profiles):
         logger.info("%s", line)
     if not report.profiles and not reader.unfollowed:

@@ -55,6 +55,8 @@ def _warnings(snapshot: Snapshot, traced_share: float | None) -> Iterator[str]:
         )
     if latest.memory_complete is False:
         yield "Memory figures leave out arrays that were allocated while the exporter was not recording."
+    if snapshot.crashed:
+        yield "The process ended suddenly. What it did after its last report, about a second, is not counted."
     if totals.lost_windows:
         yield f"{totals.lost_windows} windows were lost, and the totals lack their calls."
     if totals.folded_calls:

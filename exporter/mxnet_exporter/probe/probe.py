@@ -77,7 +77,8 @@ class Probe:
         except RuntimeError:
             self._errands.close()
             raise
-        self.flush(_FIRST_WINDOW_SECONDS)
+        if not self._run.watched:  # which shows nothing of a process until it is at work
+            self.flush(_FIRST_WINDOW_SECONDS)
 
     def _attach(self, mx: Any) -> None:
         if patcher():
@@ -194,10 +195,16 @@ class Probe:
 
     def _wait_for_end_of_window(self) -> None:
         """It ends early if memory reaches a new peak: that may be MXNet's queue, filling faster than expected."""
-        profiling, peak = self.job.profiling, _peak_bytes()
+        profiling, recorder, peak = self.job.profiling, self.job.recorder, _peak_bytes()
+        first = ends = recorder.ends
         end = time.monotonic() + profiling.plan.seconds
         while not self._errands.woken.wait(min(end - time.monotonic(), _SECONDS_BETWEEN_GLANCES)):
-            if time.monotonic() >= end or (profiling.recording and _peak_bytes() - peak > _MOST_GROWTH_BYTES):
+            if profiling.recording and _peak_bytes() - peak > _MOST_GROWTH_BYTES:
+                profiling.plan = profiling.schedule.cut_short(profiling.plan)
+                return
+            ends, before = recorder.ends, ends
+            has_gone_quiet = self._run.watched and ends == before != first  # it may be killed at any time now
+            if time.monotonic() >= end or (has_gone_quiet and self.job.role.has_inferred):
                 return
 
     def _run_errand(self, errand: Errand) -> None:

@@ -7,6 +7,7 @@ from typing import Iterator, Sequence
 
 from ..model.kinds import BOOKKEEPING
 from ..model.report import INFO, Profile
+from ..model.window import TRAIN
 from ..units import duration
 
 _MOST_LINES = 3  # of each kind
@@ -38,7 +39,12 @@ def _each(ranks: int) -> str:
 
 
 def _serving(profiles: Sequence[Profile]) -> Iterator[str]:
-    served = [model for profile in profiles for model in profile.models if not profile.phases]
+    servers = (
+        one
+        for one in profiles
+        if not any(phase.phase == TRAIN for phase in one.phases) or (one.live and one.live.serving)
+    )
+    served = [model for profile in servers for model in profile.models]
     for name in list(dict.fromkeys(model.model for model in served))[:_MOST_LINES]:
         models = [model for model in served if model.model == name]
         busiest = max(models, key=lambda model: model.inferences)

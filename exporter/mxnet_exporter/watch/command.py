@@ -52,6 +52,7 @@ class Command:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it came ignored, we would never learn the status
         self._first_mask = signal.pthread_sigmask(signal.SIG_BLOCK, _TAKEN)
         self._process = 0
+        self._early: set[int] = set()
         self._witness: Witness | None = None
 
     def start(self, command: Sequence[str], variables: Mapping[str, str]) -> None:

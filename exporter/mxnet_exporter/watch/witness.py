@@ -11,12 +11,25 @@ import subprocess
 import sys
 from contextlib import suppress
 
-# It inherits our blocked signals, and ends with our end of the pipe. Its command line names neither us nor the job,
-# so that `pkill -f` does not find it.
+# It inherits our blocked signals, and ends with our end of the pipe. It forgets a signal that we do not ask about.
+# Its names are neither ours nor the job's, so that `pkill` does not find it.
 _PROGRAM = """
-import os, _signal
-while number := os.read(0, 1):
-    os.write(1, b"y" if _signal.sigtimedwait(number, 0.02) else b"n")
+import os, select, _signal
+try:
+    os.write(os.open("/proc/self/comm", os.O_WRONLY), b"signal-witness")
+except OSError:
+    pass
+unasked = set()
+while True:
+    if not select.select([0], [], [], 0.25)[0]:
+        unasked and _signal.sigtimedwait(unasked, 0)
+        unasked = _signal.sigpending()
+    elif number := os.read(0, 1):
+        seconds = 0.02 if number[0] in (1, 2, 3, 15) else 0.001  # a supervisor may end its processes one by one
+        os.write(1, b"y" if _signal.sigtimedwait(number, seconds) else b"n")
+        unasked.discard(number[0])
+    else:
+        break
 """
 _PATIENCE_SECONDS = 2.0
 

@@ -20,6 +20,7 @@ _LEAST_COPY_BYTES = 8_000_000  # a copy's static buffers may take this much, or 
 _SHARE_OF_PEAK = 0.015
 _BYTES_PER_ELEMENT = 6  # of every output: float32, and half as much again for gradients, which reuse their memory
 _MOST_OPERATORS_TO_SIZE = 5000
+_MOST_OPERATORS_TO_COPY = 2000  # where a hook will do: a copy's first step takes as long as the graph's own did
 
 
 class Leeway(NamedTuple):
@@ -101,7 +102,12 @@ class CachedOpFollower:
         graph, operators = graph_of(self._mx, symbol, self._recording)
         prepared = Prepared(weakref.ref(block), block._cached_op.handle.value, graph, operators, BY_ORDER)
         static = flags.get("static_alloc")
-        if is_copyable(graph, device) and (not static or self._may_copy(symbol, operators, inputs, device, flags)):
+        is_slow_to_copy = operators > _MOST_OPERATORS_TO_COPY and self._may_hook and not flags.get("static_shape")
+        if (
+            not is_slow_to_copy
+            and is_copyable(graph, device)
+            and (not static or self._may_copy(symbol, operators, inputs, device, flags))
+        ):
             kinds = [is_data for is_data, *_ in block._cached_op_args]
             flags["data_indices"] = [index for index, is_data in enumerate(kinds) if is_data]
             flags["param_indices"] = [index for index, is_data in enumerate(kinds) if not is_data]

@@ -16,6 +16,7 @@ from ..mxnet.arrays import Arrays
 from ..mxnet.marks import Fence, Handle, Marks
 from ..patches import Function, Patches
 from .cached_ops import Leeway
+from .drains import Drains
 from .follower import Follower
 from .graphs import Prepared
 from .pacer import Pacer
@@ -40,9 +41,11 @@ def can_follow(mx: Any) -> bool:
 
 
 class Mapper:
-    def __init__(self, mx: Any, marks: Marks, recorder: Recorder, health: Health, settings: Settings) -> None:
+    def __init__(
+        self, mx: Any, marks: Marks, recorder: Recorder, health: Health, settings: Settings, wake: Callable[[], None]
+    ) -> None:
         self.recording: Recording | None = None
-        self.habits = Habits()
+        self.habits, self.drains = Habits(), Drains(wake)
         self._mx, self._marks, self._recorder, self._health = mx, marks, recorder, health
         self._settings, self._arrays = settings, Arrays(mx)
         self._rounds = Rounds(automatic=settings.layers != "request" and settings.mode != "light")
@@ -101,11 +104,10 @@ class Mapper:
             is_training, shape_class, (call.signature, call.shapes)
         ):
             return
-        if self._behind and not self._behind.wait(0):
+        if (self._behind and not self._behind.wait(0)) or (self._finished and self.drains.loop_is_fast):
             return
-        pacer = Pacer(
-            self._marks, rounds.first_visit, habits.training_seconds if is_training else habits.validation_seconds
-        )
+        usual_seconds = habits.training_seconds if is_training else habits.validation_seconds
+        pacer = Pacer(self._marks, rounds.first_visit, usual_seconds, self.drains.stand_still)
         caught_up = pacer.catch_up(weights())
         self._behind = pacer.stalled
         if caught_up:
@@ -159,9 +161,11 @@ class Mapper:
             recording.last_span = last.number
             self._finished.append(recording)
             rounds.stepped(pacer.resume_at, (pacer.end - pacer.start) / 1e6)
+            if not recording.drained:
+                self.drains.stand_still()
         elif last:
             self._health.dropped += 1
-            rounds.set_back(start_again=not pacer.stalled)
+            rounds.set_back(pacer.first_visit if pacer.start or pacer.has_ended else 0)  # else the graph has shrunk
         self.recording = self._follower = None
         if recording.refusal:
             self._stopped = True
@@ -203,25 +207,26 @@ class Mapper:
 
     def needs_trace(self) -> bool:
         """Asked just before the profiler is drained. What a step runs after its timed stretch is not needed."""
+        self.drains.begin()
         waiting = [recording for recording in self._undrained() if not recording.has_expired]
         self._being_drained = [recording for recording in waiting if recording.last_span or recording.pacer.has_ended]
         return bool(waiting)
 
     def _undrained(self) -> list[Recording]:
         recordings = dict.fromkeys((self.recording, *list(self._finished)))
-        return [recording for recording in recordings if recording and not recording.drained]
+        waiting = (recording for recording in recordings if recording and not recording.drained)
+        return [recording for recording in waiting if recording.pacer.start or not self.drains.loop_is_fast]
 
     def after_drain(self, traced: bool) -> None:
-        if traced:
-            for recording in self._being_drained:
-                recording.drained = True
-            return
-        for recording in self._undrained():
+        for recording in self._being_drained if traced else ():
+            recording.drained = True
+        for recording in () if traced else self._undrained():
             recording.over = True
             if recording in self._finished:
                 self._finished.remove(recording)
                 self._health.dropped += 1
-                self._rounds.set_back(start_again=True)
+                self._rounds.set_back(recording.pacer.first_visit)
+        self.drains.end()
 
     def take(self, decided_through: int) -> list[Recording]:
         """Those whose calls have been drained, and whose steps the builder has made."""

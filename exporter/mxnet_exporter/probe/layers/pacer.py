@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import Sequence
+from typing import Callable, Sequence
 
 from ..mxnet.marks import Fence, Handle, Marks
 from .events import Interval
@@ -19,12 +19,12 @@ def now() -> int:
 class Pacer:
     """Visits are numbered through the step. One stretch of them is timed, and the next step goes on from its end."""
 
-    def __init__(self, marks: Marks, first_visit: int, usual_seconds: float) -> None:
+    def __init__(self, marks: Marks, first_visit: int, usual_seconds: float, at_edge: Callable[[], bool]) -> None:
         self.first_visit = first_visit
         self.start = self.end = self.since = 0  # of the timed stretch, and of the visit under way
         self.visits = 0
         self.stalled: Fence | None = None  # the wait that ran out of time
-        self._marks = marks
+        self._marks, self._at_edge = marks, at_edge
         self._resume_at: int | None = None
         self._allowance = max(_LEAST_ALLOWANCE_SECONDS, usual_seconds / 2)
         self._catching_up = _LEAST_CATCHING_UP_SECONDS + 0.75 * usual_seconds
@@ -54,7 +54,7 @@ class Pacer:
             return False
         if not self.first_visit:
             self._open()
-        return True
+        return not self.has_ended
 
     def visit(self, arrays: Sequence[Handle]) -> Interval:
         """For an operator that has just been queued, and that writes these arrays."""
@@ -71,9 +71,13 @@ class Pacer:
         self.since = self.end = now()
         if time.monotonic() > self._stretch_ends:
             self._resume_at = number + 1
+            self._at_edge()
         return start, self.end
 
     def _open(self) -> None:
+        if not self._at_edge():
+            self._resume_at = self.first_visit
+            return
         self.start = self.end = self.since = now()
         self._stretch_ends = time.monotonic() + self._allowance
 

@@ -64,6 +64,7 @@ class Rounds:
     def stepped(self, resume_at: int | None, seconds: float) -> None:
         self._spent += seconds
         self._active_at, self._retry_seconds = time.monotonic(), _FIRST_RETRY_SECONDS
+        self._setbacks *= resume_at is None  # a large graph takes many steps, and some will fail
         if resume_at is None:
             self.left = 0 if self.first_visit else max(self.left - 1, 0)
             if self._kind is not None:
@@ -72,12 +73,12 @@ class Rounds:
         if not self.left:
             self._end()
 
-    def set_back(self, start_again: bool) -> None:
+    def set_back(self, first_visit: int) -> None:
         """A step was of no use. After a few such, the round is tried again later, and later each time."""
         if not self.left:
             self._begin()
         self._setbacks += 1
-        self.first_visit *= not start_again
+        self.first_visit = min(first_visit, self.first_visit)
         if self._setbacks >= _MOST_SETBACKS:
             self._end()
             self._due_at.pop(self._kind, None)

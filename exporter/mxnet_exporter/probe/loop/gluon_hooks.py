@@ -96,10 +96,12 @@ class _GluonHooks:
         recorder.read, recorder.latest_weights = NOT_READ, known.first_weights
         if recorder.mapper:
             recorder.mapper.after_forward(span)
-        if span.is_inference:
-            recorder.infer(span, [array.handle for array in arrays])
-        elif not span.training:
-            recorder.mark(span, lambda: [array.handle for array in arrays[:1]])
+        if not span.training:
+            handles = [array.handle for array in arrays if self._arrays.exists(array.handle)]
+            if span.is_inference:
+                recorder.infer(span, handles)
+            else:
+                recorder.mark(span, lambda: handles[:1])
 
     def _arrays_in(self, values: Iterable[Any], found: list[Any], depth: int = 0) -> list[Any]:
         for value in values:

@@ -29,6 +29,8 @@ def install(mx: Any, patches: Patches) -> None:
                 name = next(filter(None, map(_file_of, symbols)), None)
                 if name:
                     vars(made)[_FILE] = name
+                if name and "_symbol" in vars(made):  # an executor's own copy, which it hands on when reshaped
+                    setattr(made._symbol.handle, _FILE, name)
 
         return construct
 

@@ -24,6 +24,11 @@ class Arrays:
         self._check(self._lib.MXNDArrayGetContext(handle, ctypes.byref(kind), ctypes.byref(number)))
         return f"{_DEVICE_TYPES.get(kind.value)}/{number.value}"
 
+    def exists(self, handle: Handle) -> bool:
+        """False for an array that was never given a value. The engine would crash on it."""
+        storage = ctypes.c_int()
+        return not self._lib.MXNDArrayGetStorageType(handle, ctypes.byref(storage)) and storage.value >= _DENSE
+
     def shape(self, handle: Handle) -> list[int] | None:
         """For MXNet 1 only. None until an operator whose output depends on its values has run."""
         rank, sizes = ctypes.c_int(), ctypes.POINTER(ctypes.c_int)()

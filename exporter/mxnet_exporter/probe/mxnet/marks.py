@@ -7,8 +7,6 @@ import time
 from collections import deque
 from typing import Any, Sequence
 
-from ...model.window import OWN_PREFIX
-
 Handle = ctypes.c_void_p
 _CPU_0 = (ctypes.c_int * 2)(1, 0)
 _LIBC = ctypes.CDLL(None)
@@ -58,7 +56,7 @@ class Marks:
                 earlier.wait(0)
         fence = Fence()
         Fence.unfinished.add(fence)
-        self.then(OWN_PREFIX + "fence", arrays, self._post, fence.semaphore)
+        self.then(None, arrays, self._post, fence.semaphore)
         return fence
 
     def then(self, name: str | None, arrays: Sequence[Handle], function: Any, argument: Any) -> None:

@@ -11,6 +11,7 @@ from ...model.window import OWN_PREFIX
 _RESERVE_SECONDS = 120.0  # of budget, saved for when something looks wrong
 _MOST_CALLS_AT_ONCE = 100_000  # about 100 MB of trace
 _CALLS_IN_A_WINDOW = 8000
+_FAST_CALLS_A_SECOND = 20_000  # about half of what MXNet can write to a trace
 _CALLS_IN_A_BURST = 2000
 _LIGHT_REST = 60.0  # times as long as the recording before it
 _SECTION = re.compile(rf"^(?:{'|'.join(OPERATOR_SECTIONS)})\n=+\n(?:.+\n)*", re.MULTILINE)
@@ -68,6 +69,10 @@ class Schedule:
         self._routine = min(self._routine, 2 * self._cost(max(self._burst_seconds(), self._interval)) + 2 * earned)
 
     @property
+    def is_fast(self) -> bool:
+        return self._call_rate > _FAST_CALLS_A_SECOND
+
+    @property
     def _interval(self) -> float:
         """Shorter at high call rates: MXNet queues 2 kB for each call until it is drained."""
         return min(self._longest, max(_CALLS_IN_A_WINDOW / max(self._call_rate, 1.0), 0.05))
@@ -118,6 +123,10 @@ class Schedule:
         self._from_reserve = True
         affordable = self._routine + self._reserve > self._cost(self._burst_left)
         return Plan(min(self._burst_left, self._interval), may_trace and affordable)
+
+    def cut_short(self, plan: Plan) -> Plan:
+        """The window may hold far more calls than were planned for."""
+        return plan if self._mode == "full" else plan._replace(trace=False)
 
     def too_much(self, seconds: float, is_needed: bool) -> bool:
         """Tracing slower than training issues calls would make each window longer than the last."""

@@ -11,6 +11,7 @@ from ...model.window import Window
 from .. import activity
 from ..children import Child, children_with_mxnet, is_loader_worker
 from ..job import Job
+from ..mxnet.schedule import calls_in
 from ..patches import Function, Patches
 from .source import Source
 
@@ -47,7 +48,7 @@ class ActivitySource(Source):
     def read(self, window: Window) -> bool:
         role, now = self.job.role, time.perf_counter()
         self._has_stepped |= bool(window.steps) and role.is_loop
-        has_calls = "\noperator\n" in window.table or self.job.recorder.inferences.under_way
+        has_calls = calls_in(window.table)[1] or self.job.recorder.inferences.under_way
         self._busy_at = now if has_calls else max(self._busy_at, role.active_at or 0.0)
         if not self._has_stepped and not role.serves:
             self._look_at_children(window, is_quiet=now - self._busy_at >= window.seconds)
@@ -61,7 +62,8 @@ class ActivitySource(Source):
             return True
         if role.serves or (self._children and not self._has_stepped):
             return not activity.is_inside_mxnet()
-        return not role.trains and (role.has_inferred or activity.listens()) and not activity.is_inside_mxnet()
+        may_serve = (role.has_inferred and not role.in_an_epoch) or activity.listens()
+        return not role.trains and may_serve and not activity.is_inside_mxnet()
 
     def _look_at_children(self, window: Window, is_quiet: bool) -> None:
         """A loader's workers are busy only while the process that they work for is busy or waits for them."""

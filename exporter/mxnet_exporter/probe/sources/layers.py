@@ -20,7 +20,7 @@ class LayersSource(Source):
         job, profiling = self.job, self.job.profiling
         if job.settings.layers == "off" or not profiling.marks or not can_follow(mx):
             return
-        mapper = self._mapper = Mapper(mx, profiling.marks, job.recorder, job.health(self.name), job.settings)
+        mapper = self._mapper = Mapper(mx, profiling.marks, job.recorder, job.health(self.name), job.settings, job.wake)
         job.recorder.mapper = mapper
         profiling.trace_needed, profiling.recording_needed = mapper.needs_trace, mapper.is_in_a_round
         self.present = True
@@ -38,6 +38,8 @@ class LayersSource(Source):
         return bool(window.layer_maps)
 
     def plan(self, request: Request) -> None:
+        drains, in_a_round = self._mapper.drains, self._mapper.is_in_a_round()  # which slows the loop
+        drains.loop_is_fast = self.job.profiling.schedule.is_fast or (drains.loop_is_fast and in_a_round)
         self._mapper.prepare(request.layers, self.job.profiling.may_trace, self.job.role.is_loop)
 
     def close(self) -> None:

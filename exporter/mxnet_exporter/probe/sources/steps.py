@@ -31,7 +31,7 @@ class StepsSource(Source):
     def read(self, window: Window) -> bool:
         job, now = self.job, time.perf_counter()
         urgency = Urgency.FINAL if window.final else Urgency.FLUSH if job.flushing else Urgency.ROUTINE
-        job.role.trains |= job.recorder.has_optimizer
+        job.role.has_optimizer = job.recorder.has_optimizer
         spans = job.role.sort(job.recorder.take(), job.role.serves or listens(), now, urgency)
         window.steps, window.serving = job.builder.build(spans, now, time.time() - now, urgency), job.role.serves
         window.undecided_from = job.builder.undecided_from

@@ -1,0 +1,46 @@
+"""Which calls are a server's requests, on lists of spans."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mxnet_exporter.probe.loop.builder import StepBuilder
+from mxnet_exporter.probe.loop.role import Role
+from mxnet_exporter.probe.loop.spans import Fetch, Forward, Network, Urgency
+
+pytestmark = pytest.mark.fast
+MAIN = 1
+
+
+def calls(gaps, thread=MAIN, loader=False):
+    now = 100.0
+    for gap in gaps:
+        if loader:
+            yield Fetch(thread, now, now + gap)
+        now += gap
+        yield Forward(thread, now, now + 0.001, network=Network(1, name="m"), shapes=((4, 2),), ready=now + 0.01)
+        now += 0.01
+
+
+def steps_of(spans, listens=False, window=5):
+    role, builder, steps, spans = Role(MAIN), StepBuilder(), [], list(spans)
+    for first in range(0, len(spans), window):
+        own = spans[first : first + window]
+        urgency = Urgency.FINAL if first + window >= len(spans) else Urgency.ROUTINE
+        steps += builder.build(role.sort(own, listens, own[-1].end, urgency), own[-1].end, 0, urgency)
+    return steps
+
+
+@given(st.lists(st.floats(0, 1000), min_size=1, max_size=50), st.integers(1, 20), st.booleans())
+def test_a_servers_time_is_that_of_its_calls_whatever_the_traffic(gaps, window, listens):
+    steps = steps_of(calls(gaps, MAIN if listens else 2), listens, window)
+    assert [(step.is_request, round(step.seconds, 6)) for step in steps] == [(True, 0.01)] * len(gaps)
+
+
+@pytest.mark.parametrize(
+    ("gaps", "loader", "are_requests"),
+    [([0.05] * 40, False, True), ([0.05] * 40, True, False), ([0, 0.5, *[0.001] * 38], False, False)],
+    ids=["a consumer", "a slow loader", "a loop after a warm-up"],
+)
+def test_with_no_port_the_gaps_decide(gaps, loader, are_requests):
+    assert [step.is_request for step in steps_of(calls(gaps, loader=loader))] == [are_requests] * 40
