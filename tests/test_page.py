@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 import mxnet_exporter
-from support.processes import COMMAND, child_command, free_port, need, run, running
+from support.processes import COMMAND, child_command, eventually, free_port, need, run, running
 from support.scrape import scrape
+from support.watching import model_server
 
 HOSTILE = "</script><script>window.ran=1</script><img/src=x>"
 
@@ -89,3 +90,15 @@ def test_reports_of_the_samples_draw_cleanly(browser, samples):
     text = page.inner_text("main")
     assert page.locator("article").count() == 14 and not errors
     assert not any(word in text for word in ("undefined", "NaN", "false"))
+
+
+def test_a_server_is_shown_as_one_and_then_as_idle(browser):
+    with model_server("gunicorn --preload") as watch:
+        page, errors = browser.new_page(), []
+        page.on("pageerror", errors.append)
+        page.goto(watch.url)
+        eventually(lambda: [watch.ask(2) for _ in range(20)] and page.locator(".pill.serving").count(), 60)
+        text = page.inner_text("main")
+        assert all(word in text for word in ("Inferences", "p99", "Latency", "classifier")) and "Steps" not in text
+        page.wait_for_selector(".pill.idle:text('idle')")
+    assert not errors

@@ -11,7 +11,7 @@ import pytest
 
 import mxnet_exporter
 from support.processes import eventually, in_child, script
-from support.scrape import flushed, scrape
+from support.scrape import flushed, get_json, scrape
 from support.watching import SERVING, model_server, watched, watching
 
 
@@ -149,6 +149,7 @@ def test_real_servers(kind):
         eventually(lambda: (scrape(watch.url)("inference_duration_seconds_count") or 0) >= 120)
         eventually(lambda: all(p["live"]["idle"] or p["live"]["state"] == "finished" for p in watch.profiles()), 30)
         metrics, profiles = scrape(watch.url), watch.profiles()
+        assert get_json(f"{watch.url}/report.json?page=1")["profiles"][0]["models"]
     assert metrics("inference_duration_seconds_count", model="classifier") == 120
     assert metrics("inference_samples_total") == sum(sizes)
     assert metrics("operator_calls_total", operator="FullyConnected") == 120

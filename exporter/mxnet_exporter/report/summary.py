@@ -67,8 +67,9 @@ def _time(profiles: Sequence[Profile]) -> Iterator[str]:
 
 
 def _diagnoses(profiles: Sequence[Profile]) -> Iterator[str]:
-    """One for each code, the grave ones first."""
-    found = [(profile, diagnosis) for profile in profiles for diagnosis in profile.diagnoses]
-    first = {diagnosis.code: (profile, diagnosis) for profile, diagnosis in reversed(found)}
-    for profile, diagnosis in sorted(first.values(), key=lambda pair: pair[1].severity == INFO)[:_MOST_LINES]:
+    """One for each code: the grave ones, or else a single remark. A process that only set things up has none."""
+    working = [profile for profile in profiles if profile.phases or profile.models] or profiles
+    found = [(profile, diagnosis) for profile in working for diagnosis in profile.diagnoses]
+    grave = {diagnosis.code: (profile, diagnosis) for profile, diagnosis in found if diagnosis.severity != INFO}
+    for profile, diagnosis in list(grave.values())[:_MOST_LINES] or found[:1]:
         yield f"{profile.source + ': ' if len(profiles) > 1 else ''}{diagnosis.text} {diagnosis.advice}"

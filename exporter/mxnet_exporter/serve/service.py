@@ -26,6 +26,7 @@ from .allowance import Allowance
 
 _JSON = "application/json"
 _TEXT = "text/plain; charset=utf-8"
+_WARM_UP_CALLS = 10
 _GRAPH_FRESH_SECONDS = 5.0
 _GRAPH_PATIENCE_SECONDS = 5.0
 _SCRAPE_FRESH_SECONDS = 1.0  # ages go on rising when no new snapshot comes
@@ -51,6 +52,18 @@ class _Scrape(NamedTuple):
 
 def _message(status: int, text: str) -> Answer:
     return Answer(status, _TEXT, text.encode() + b"\n")
+
+
+def _foremost(runs: Sequence[Run]) -> Run:
+    """For a reader who names no rank: the first that is at work, not a parent that only loaded the model."""
+
+    def standing(run: Run) -> tuple[bool, bool]:
+        totals = run.snapshot.totals
+        done = sum(one.durations.count for one in totals.phases.values())
+        done += sum(one.durations.count for one in totals.models.values())
+        return done > _WARM_UP_CALLS, run.snapshot.state != "finished"
+
+    return max(runs, key=standing)
 
 
 def _joined(pieces: Iterable[bytes]) -> bytes:
@@ -114,11 +127,11 @@ class Service:
             ranks = ", ".join(run.info.rank for run in self.runs())
             return _message(404, f"No such rank. There is: {ranks}." if ranks else "No trainer has started yet.")
         if path == "/graph.json":
-            return self._graph(runs[0], query.get("phase"))
+            return self._graph(_foremost(runs), query.get("phase"))
         with self._working:
             if path == "/trace.json":
-                return self._trace(runs[0].snapshot, query.get("anomaly"))
-            report = self.report([run.snapshot for run in (runs[:1] if "page" in query else runs)])
+                return self._trace(_foremost(runs).snapshot, query.get("anomaly"))
+            report = self.report([run.snapshot for run in ([_foremost(runs)] if "page" in query and runs else runs)])
             report.ranks = [run.info.rank for run in self.runs()]
             return Answer(200, _JSON, msgspec.json.encode(report))
 

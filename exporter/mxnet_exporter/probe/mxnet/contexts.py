@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import gc
+import re
 from typing import Any, Callable, NamedTuple
 
 from ...faults import suppress_ours
-from ..patches import Patches
+from ..patches import Function, Patches
 
 _CPU = 1
+_AS_TEXT = re.compile(r"cpu\((\d+)\)")
 
 
 class Existing(NamedTuple):
@@ -50,5 +52,20 @@ def watch_cpu_contexts(mx: Any, patches: Patches, slots: int, on_beyond: Callabl
         vars(context).update(state)
         check(context)
 
+    def wrap_operator(original: Function) -> Function:
+        def create(*arguments: Any, **named: Any) -> Any:
+            for text in (*arguments, named.get("ctx")):
+                given = _AS_TEXT.fullmatch(text) if isinstance(text, str) else None
+                if given and int(given[1]) >= slots:
+                    on_beyond(int(given[1]))
+            return original(*arguments, **named)
+
+        return create
+
     patches.set(type(mx.cpu()), "device_id", DeviceId())
     patches.set(type(mx.cpu()), "__setstate__", unpickle)
+    for namespace in (mx.nd, mx.nd.op, mx.nd._internal):
+        for name, function in list(vars(namespace).items()):
+            code = getattr(function, "__code__", None)
+            if code and code.co_filename == "<string>" and "ctx" in code.co_varnames:  # an operator, as generated
+                patches.wrap(namespace, name, wrap_operator)
