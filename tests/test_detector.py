@@ -215,6 +215,12 @@ def test_sequences_of_every_length_are_quiet_and_hide_no_fault():
     assert job.train(20, rnn(10), length) == [("RNN", "lasting")]
 
 
+def test_a_verdict_outlasts_a_while_on_a_new_shape_but_not_for_ever(job):
+    assert job.train(20, rnn(10)) == [("RNN", "lasting")]
+    assert job.train(60, rnn(10), lambda _: 7) == [("RNN", "lasting")]
+    assert job.train(70, length=lambda _: 7) == []
+
+
 def test_buckets_in_sorted_order_are_quiet():
     job = Job()
     for tokens in (200, 100, 50, 20, 200):

@@ -178,7 +178,9 @@ def test_flush_and_stop_while_this_thread_is_inside_the_profiler():
     assert not profiler.held
 
 
-@pytest.mark.parametrize("maker", ["zeros((2,), ctx=text)", "random.uniform(shape=2, ctx=text)", "normal(ctx=text)"])
+@pytest.mark.parametrize(
+    "maker", ["zeros((2,), ctx=text)", "random.uniform(shape=2, ctx=text)", "normal(shape=2, ctx=text)"]
+)
 def test_a_context_past_the_cores_given_as_text(maker):
     program = script(f"import os, mxnet as mx\ntext = f'cpu({{os.cpu_count() + 5}})'\n(mx.nd.{maker} + 1).asnumpy()")
     assert len(said(run(COMMAND, "run", "--port", "0", program), "would abort")) == 1

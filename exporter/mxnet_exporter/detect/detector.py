@@ -13,7 +13,7 @@ from ..stats.engine_steps import EngineStep
 from ..stats.tallies import Tally, add_to
 from .baselines import PhaseBaselines
 from .excess import WHOLE_STEP, Excess, compare_step, compare_untraced
-from .lasting import STREAK_STEPS, Lasting
+from .lasting import Lasting
 from .spikes import Spikes
 from .verdicts import HEAVY_SECONDS, Bar, Event, Verdict, combined
 
@@ -87,10 +87,8 @@ class Detector(Struct):
         self.judged_steps += 1
         self.judged_calls += calls
         self._note_larger(larger, now)
-        if found and phase.of(step.step).traced_steps > 3 * STREAK_STEPS:
-            for family, verdict in lasting.standing.items():
-                if verdict.excess.phase == name:  # an operator that has gone is slow no more
-                    found.setdefault(family, [])
+        for family in lasting.long_unseen(name, now) if found else ():
+            found.setdefault(family, [])
         for family, excesses in found.items():
             if family in lasting.standing:
                 self._count(excesses)

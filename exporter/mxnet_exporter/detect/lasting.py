@@ -16,6 +16,7 @@ from .verdicts import Bar, Verdict
 STREAK_STEPS = 12
 _PATIENCE_FOR_WHOLE_STEP = 1.5  # an operator that is to blame gets named first
 _TOGETHER_SECONDS = 10.0
+_UNSEEN_SECONDS = 120.0
 
 
 def _steps_needed(seconds: float) -> int:
@@ -26,6 +27,7 @@ def _steps_needed(seconds: float) -> int:
 class Streak(Struct):
     since: float
     marks: List[Optional[Excess]] = []  # of the last judged steps; None for a normal one
+    last_slow: float = 0.0
 
     @property
     def slow(self) -> int:
@@ -45,7 +47,8 @@ class Streak(Struct):
         alike = sorted((mark for mark, place in zip(marks, places) if place == commonest), key=lambda mark: mark.ratio)
         middle = alike[len(alike) // 2]
         position = middle.position if 2 * len(alike) > len(marks) else None
-        return structs.replace(middle, position=position, operator_lost=median_low(m.operator_lost for m in marks))
+        share = median_low(mark.operator_lost / max(mark.lost, 1e-9) for mark in marks)  # shapes differ in seconds
+        return structs.replace(middle, position=position, operator_lost=share * middle.lost)
 
 
 class Lasting(Struct):
@@ -58,6 +61,8 @@ class Lasting(Struct):
         """Takes one judged step. Returns the verdict that it completes, not yet standing."""
         streak = self.streaks.setdefault((phase, family), Streak(now))
         streak.marks = [*streak.marks[1 - 2 * STREAK_STEPS :], excess]
+        if excess:
+            streak.last_slow = now
         verdict = self.standing.get(family)
         if verdict:
             if verdict.excess.phase != phase:
@@ -76,6 +81,14 @@ class Lasting(Struct):
             if now - streak.since >= patience and self.bar.is_grave(typical) and not streak.is_scheduler():
                 return Verdict(LASTING, typical, now)
         return None
+
+    def long_unseen(self, phase: str, now: float) -> list[str]:
+        """Standing families that have gone, or that now run only on shapes for which they have no baseline."""
+        return [
+            family
+            for (of, family), streak in self.streaks.items()
+            if of == phase and family in self.standing and now - streak.last_slow > _UNSEEN_SECONDS
+        ]
 
     def is_growing(self) -> bool:
         streaks = (streak for (_, family), streak in self.streaks.items() if family not in self.standing)
