@@ -1,13 +1,12 @@
 """This process never imports MXNet: whatever does runs in a child, under a time limit."""
 
 import os
-import subprocess
 from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support.processes import ROOT, missing, need
+from support.processes import ROOT, missing, need, run
 
 # The same examples in every run, and no verdict that depends on the machine's speed.
 settings.register_profile(
@@ -34,32 +33,50 @@ def stack():
         yield stack
 
 
-def compiled(tmp_path_factory, source, name):
+def compiled(tmp_path_factory, source, name, *flags):
     library = tmp_path_factory.mktemp("library") / name
-    subprocess.run(
-        [need("gcc"), "-shared", "-fPIC", "-o", library, ROOT / "tests/support" / source, "-ldl"], check=True
-    )
+    run(need("gcc"), "-shared", "-fPIC", *flags, "-o", library, ROOT / "tests" / source, "-ldl")
     return library
 
 
-@pytest.fixture(scope="session")
-def fake_driver_library(tmp_path_factory):
-    return compiled(tmp_path_factory, "fake_nvml.c", "libnvidia-ml.so.1")
-
-
 @pytest.fixture
-def fake_driver(fake_driver_library, monkeypatch, tmp_path):
-    """Two GPUs. Children change their behaviour by making files in $FAKE_NVML."""
+def driver_faults(monkeypatch, tmp_path):
+    """A child changes the fake driver's behaviour by making files here."""
     (tmp_path / "nvml").mkdir()
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(fake_driver_library.parent))
     monkeypatch.setenv("FAKE_NVML", str(tmp_path / "nvml"))
-    monkeypatch.setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
     return tmp_path / "nvml"
 
 
 @pytest.fixture
+def fake_driver(driver_faults, monkeypatch, tmp_path_factory, request):
+    """Two GPUs, and no CUDA. An indirect parameter is a flag for the compiler."""
+    library = compiled(tmp_path_factory, "standin/nvml.c", "libnvidia-ml.so.1", getattr(request, "param", "-O0"))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(library.parent))
+    monkeypatch.setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+    return driver_faults
+
+
+@pytest.fixture(scope="session")
+def standin(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("standin")
+    run(need(str(ROOT / ".venvs/gpu/bin/python")), ROOT / "tests/standin/build.py", folder)
+    return folder
+
+
+@pytest.fixture
+def gpu_python(standin, python_of, driver_faults, monkeypatch):
+    """MXNet's GPU build, on four stand-in GPUs."""
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(standin))
+    monkeypatch.setenv(
+        "PYTHONPATH", os.pathsep.join(map(str, (standin, ROOT / "tests/programs/gpu", os.environ["PYTHONPATH"])))
+    )
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    return python_of("gpu")
+
+
+@pytest.fixture
 def movable_clock(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("LD_PRELOAD", str(compiled(tmp_path_factory, "movable_clock.c", "clock.so")))
+    monkeypatch.setenv("LD_PRELOAD", str(compiled(tmp_path_factory, "support/movable_clock.c", "clock.so")))
 
 
 @pytest.fixture

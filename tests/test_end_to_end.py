@@ -119,17 +119,6 @@ def test_a_real_slowdown_reaches_alertmanager_by_name(stack, fault, alert, recei
         assert "mxnet_operator_slowdown_ratio" not in get(f"{url}/metrics")
 
 
-def dashboard_queries():
-    for path in sorted((ROOT / "grafana/dashboards").iterdir()):
-        dashboard = json.loads(path.read_text())
-        panels = [inner for panel in dashboard["panels"] for inner in (panel, *panel.get("panels", ()))]
-        yield from (target["expr"] for panel in panels for target in panel.get("targets", ()))
-        yield from (annotation["expr"] for annotation in dashboard["annotations"]["list"])
-        for variable in dashboard["templating"]["list"][1:]:
-            selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-            yield f"count by ({label}) ({selector}) unless on ({label}) vector(1)"
-
-
 def distributed_and_leaking(port, rank):
     """With its peer it gives every metric a value: it has a kvstore, a leak, and a slow operator or a slow step."""
     mxnet_exporter.start(port=port, rank=rank, interval=0.25)
@@ -177,16 +166,11 @@ def test_every_query_of_every_panel_and_rule_returns_data(stack, fake_driver):
     for rank, port in enumerate(ports):
         stack.enter_context(running(*child_command(distributed_and_leaking, port, str(rank))))
     stack.enter_context(running(*child_command(server_that_slows, server)))
-    pending = {servers.time_scaled(query, 60) for query in dashboard_queries()}
-    pending = {re.sub(r"\$\w+", ".*", re.sub(r"\$__\w+", "5s", query)) for query in pending}
+    pending = servers.dashboard_queries(60)
     rules = eventually(prometheus.rules)
     pending |= {rule["query"] for rule in rules if rule["type"] == "recording"}
     # An alert's whole query is empty while all is well, so each series that it reads must exist.
     pending |= {name for rule in rules for name in re.findall(r"\b\w*:?mxnet[_:][\w:]+", rule["query"])}
-
-    def all_answered():
-        pending.difference_update([query for query in pending if prometheus.query(query)])
-        return not pending or print(pending)
-
-    eventually(all_answered, 150)
+    on_gpus = re.compile("mxnet_diagnosis|mxnet_layer_device")  # test_gpu_jobs.py asks for these
+    servers.wait_for_answers(prometheus, {query for query in pending if not on_gpus.search(query)}, 150)
     assert {rule["health"] for rule in prometheus.rules()} == {"ok"}

@@ -22,6 +22,7 @@ def once(exporter, name, value, **labels):
     return eventually(check)
 
 
+@pytest.mark.parametrize("fake_driver", ["-DNEW_DRIVER", "-DOLD_DRIVER"], indirect=True)
 @in_child
 def test_two_gpus(fake_driver):
     exporter = mxnet_exporter.start(port=0)
@@ -37,6 +38,7 @@ def test_two_gpus(fake_driver):
         "process_memory_bytes": 1.5e9,
         "power_watts": 215.5,
         "power_limit_watts": 300,
+        "energy_joules_total": 7200.5,
         "temperature_celsius": 71,
         "sm_clock_hertz": 1410e6,
         "memory_clock_hertz": 877e6,
@@ -59,7 +61,7 @@ def test_two_gpus(fake_driver):
     assert once(exporter, "gpu_utilization_ratio", 0, gpu="1")("gpu_utilization_peak_ratio", gpu="1") == 0.2
     with mock.patch("mxnet_exporter.stats.snapshot.Snapshot.is_stale", True):
         left = {sample.name for sample in flushed(exporter).samples if sample.name.startswith("mxnet_gpu_")}
-    assert left == {"mxnet_gpu_ecc_errors_total", "mxnet_gpu_xid_timestamp_seconds"}
+    assert left == {"mxnet_gpu_in_use", "mxnet_gpu_ecc_errors_total", "mxnet_gpu_xid_timestamp_seconds"}
 
 
 @in_child
@@ -70,9 +72,18 @@ def test_mig_omits_what_it_cannot_know(fake_driver):
     assert metrics("gpu_up", gpu="1") == 1
     assert not any(metrics.find(f"gpu_{name}", gpu="1") for name in ("utilization_ratio", "busy_seconds_total"))
     assert "device" not in metrics.find("gpu_up", gpu="1")[0].labels
+    assert (metrics("gpu_memory_total_bytes", gpu="1"), metrics("gpu_memory_used_bytes", gpu="1")) == (5e9, 1.5e9)
 
 
-@pytest.mark.parametrize("fault", ["lost", "hung"])
+@in_child
+def test_one_field_that_fails_is_only_left_out(fake_driver):
+    Path(fake_driver, "power_unknown").touch()
+    metrics = once(mxnet_exporter.start(port=0), "gpu_pcie_receive_bytes_per_second", 18e6)
+    assert metrics.by("gpu_power_watts", "gpu") == {"0": 215.5}
+    assert (metrics("gpu_up"), metrics("exporter_source_up", source="gpu")) == (2, 1)
+
+
+@pytest.mark.parametrize("fault", ["lost", "hung", "all_unknown"])
 @in_child
 def test_a_failing_gpu_shows_and_recovers(fake_driver, fault):
     exporter = mxnet_exporter.start(port=0)

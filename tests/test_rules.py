@@ -205,6 +205,12 @@ CASES = {
         "GPU V is 50% less utilized than the busiest of exp",
         {f"gpu_process_memory_bytes{{{SECOND_GPU}}}": steady(None)},
     ),
+    "OutOfMemory": Case(
+        {'diagnosis_active{code="out_of_memory"}': steady(1), 'diagnosis_info{code="out_of_memory"}': steady(1)},
+        TRAINER,
+        f"Out of memory on a GPU {WHO}",
+        {'diagnosis_active{code="out_of_memory"}': lambda minute: 1 if minute < 80 else None},
+    ),
     "GpuMemoryNearlyFull": Case(
         {f"gpu_memory_peak_bytes{{{ON_GPU}}}": steady(15.84e9)},
         GPU,
@@ -315,6 +321,15 @@ def test_every_alert_has_a_case_a_severity_and_a_runbook():
     for rule in ALERTS.values():
         assert rule["labels"]["severity"] in ("critical", "warning", "info")
         assert rule["annotations"].keys() == {"summary", "description", "runbook"}
+
+
+@pytest.mark.parametrize("in_use", [0, 1])
+def test_only_the_jobs_own_gpus_page_it(in_use):
+    faults = ("GpuEccErrors", "GpuXidError", "GpuLost")
+    changes = {name: shape for fault in faults for name, shape in CASES[fault].changes.items()}
+    shapes = {**HEALTHY, **changes, f"gpu_in_use{{{ON_GPU}}}": steady(in_use)}
+    firing = only_firing(90, *(f"MXNet{fault}" for fault in faults if in_use))
+    check({"input_series": list(series(shapes)), "promql_expr_test": [firing]})
 
 
 @pytest.mark.parametrize("short_name", CASES)

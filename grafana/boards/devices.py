@@ -75,10 +75,17 @@ def devices() -> dashboard.Dashboard:
             ),
             lines(
                 "Bytes copied",
-                "Copies asked for in Python. Not the same copies as those timed, so this gives no bandwidth.",
+                "Not quite the same copies as those timed, so this gives no bandwidth.",
                 "Bps",
                 {"{{direction}}": f"sum by (direction) (rate(mxnet_copy_bytes_total{{{TRAINER}}}{RECENT}))"},
-                width=12,
+                width=6,
+            ),
+            lines(
+                "Why they move",
+                "The same bytes, by reason.",
+                "Bps",
+                {"{{reason}}": f"sum by (reason) (rate(mxnet_copy_reason_bytes_total{{{TRAINER}}}{RECENT}))"},
+                width=6,
             ),
         ],
         {
@@ -129,12 +136,39 @@ def devices() -> dashboard.Dashboard:
                     width=6,
                 ),
             ],
+            "Layers on several devices": [
+                bars(
+                    "Slowest layers by device",
+                    "Forward and backward time per step, when last mapped.",
+                    "s",
+                    "{{layer}} on {{device}}",
+                    f"topk(12, max by (layer, device) (sum without (pass) (mxnet_layer_device_seconds{{{DEVICE}}})))",
+                    width=12,
+                ),
+                bars(
+                    "Largest layers by device",
+                    "Parameters, gradients and optimizer state as measured; activations from shapes.",
+                    "decbytes",
+                    "{{layer}} on {{device}}",
+                    "topk(12, max by (layer, device) "
+                    f"(sum without (kind) (mxnet_layer_device_memory_bytes{{{DEVICE}}})))",
+                    width=12,
+                ),
+            ],
             "GPU health": [
                 lines(
                     "Power",
                     "Drawn, and the limit.",
                     "watt",
                     {each: gpu("power_watts"), f"{each} limit": gpu("power_limit_watts")},
+                ),
+                bars(
+                    "Energy",
+                    "Used by the whole GPU in the time range.",
+                    "joule",
+                    each,
+                    f"max by (gpu, uuid) (increase(mxnet_gpu_energy_joules_total{{{DEVICE}}}[$__range]))",
+                    width=8,
                 ),
                 lines("Temperature", "Of the core.", "celsius", {each: gpu("temperature_celsius")}),
                 lines("Clock", "Of the multiprocessors.", "hertz", {each: gpu("sm_clock_hertz")}),

@@ -217,8 +217,9 @@ groups:
           description: >-
             The job moves data for longer than it works on it.
           runbook: >-
-            Create arrays with ctx=mx.gpu(), copy each batch once, set pin_memory=True on the DataLoader, and call
-            asnumpy() and asscalar() less often.
+            See why the bytes move, on the Devices dashboard or the live page. For input, copy each batch once and set
+            pin_memory=True on the DataLoader. For results, call asnumpy() less often. For gradients, give each GPU a
+            larger batch, and use kvstore='device' or 'nccl'.
 
       - alert: MXNetDataStarved
         expr: |
@@ -287,6 +288,23 @@ groups:
 
   - name: mxnet.hardware
     rules:
+      - alert: MXNetOutOfMemory
+        expr: |
+          max by (job, instance, rank) (mxnet_diagnosis_active{code="out_of_memory"})
+          * on (job, instance, rank) group_left (training_job) rank:mxnet:info
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Out of memory on
+            {{ with printf "mxnet_diagnosis_info{job=%q, instance=%q, rank=%q, code='out_of_memory', where!=''}" $labels.job $labels.instance $labels.rank | query }}{{ first . | label "where" }}{{ else }}a GPU{{ end }}
+            (rank {{ $labels.rank }} of {{ $labels.training_job }})
+          description: >-
+            An allocation failed. The job may have caught the error.
+          runbook: >-
+            The job's log and the live page say what MXNet's arrays, its pool and other processes held, and name the
+            largest layers.
+
       - alert: MXNetGpuMemoryNearlyFull
         expr: |
           max by (training_job, uuid) (
@@ -360,8 +378,10 @@ groups:
       - alert: MXNetGpuEccErrors
         expr: |
           max by (training_job, uuid) (
-            increase(mxnet_gpu_ecc_errors_total{kind="uncorrected", training_job!=""}[30m])
-            or label_replace(increase(mxnet_gpu_ecc_errors_total{kind="uncorrected", training_job=""}[30m]), "training_job", "$1", "job", "(.*)")
+            (
+              increase(mxnet_gpu_ecc_errors_total{kind="uncorrected", training_job!=""}[30m])
+              or label_replace(increase(mxnet_gpu_ecc_errors_total{kind="uncorrected", training_job=""}[30m]), "training_job", "$1", "job", "(.*)")
+            ) unless on (job, instance, rank, uuid) gpu:mxnet:unused
           ) > 0
         labels:
           severity: critical
@@ -376,8 +396,10 @@ groups:
       - alert: MXNetGpuXidError
         expr: |
           time() - max by (training_job, uuid, xid) (
-            max_over_time(mxnet_gpu_xid_timestamp_seconds{xid=~"48|62|64|74|79|95|119|120", training_job!=""}[1h])
-            or label_replace(max_over_time(mxnet_gpu_xid_timestamp_seconds{xid=~"48|62|64|74|79|95|119|120", training_job=""}[1h]), "training_job", "$1", "job", "(.*)")
+            (
+              max_over_time(mxnet_gpu_xid_timestamp_seconds{xid=~"48|62|64|74|79|95|119|120", training_job!=""}[1h])
+              or label_replace(max_over_time(mxnet_gpu_xid_timestamp_seconds{xid=~"48|62|64|74|79|95|119|120", training_job=""}[1h]), "training_job", "$1", "job", "(.*)")
+            ) unless on (job, instance, rank, uuid) gpu:mxnet:unused
           ) < scalar(mxnet:threshold:xid_seconds)
         labels:
           severity: critical
@@ -392,7 +414,7 @@ groups:
       - alert: MXNetGpuLost
         expr: |
           max by (training_job, uuid) (
-            (mxnet_gpu_up == 0)
+            (mxnet_gpu_up == 0 unless on (job, instance, rank, uuid) gpu:mxnet:unused)
             * on (job, instance, rank) group_left (training_job) rank:mxnet:info
           )
         for: 1m

@@ -105,10 +105,14 @@ groups:
       - record: gpu:mxnet:in_use
         expr: |
           group by (job, instance, rank, gpu, uuid) (
-            mxnet_gpu_process_memory_bytes > 0
+            mxnet_gpu_in_use == 1
+            or mxnet_gpu_process_memory_bytes > 0
             or (mxnet_gpu_up{device!=""} and on (job, instance, rank, device) mxnet_memory_peak_bytes > 0)
           )
           * on (job, instance, rank) group_left (training_job) rank:mxnet:running
+      # A GPU that a job has seen, and is known not to have used.
+      - record: gpu:mxnet:unused
+        expr: max by (job, instance, rank, uuid) (max_over_time(mxnet_gpu_in_use[1h])) == 0
       # Of a job that should keep it busy, which a server or a notebook at its prompt need not.
       - record: gpu:mxnet_utilization:ratio5m
         expr: |

@@ -1,9 +1,10 @@
 """Real Prometheus, Alertmanager, Pushgateway and sidecars, on loopback."""
 
+import json
 import re
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -63,6 +64,35 @@ def prometheus(ports, speed=None, alertmanager=None, interval="500ms", **scrape_
     (folder / "config.yml").write_text(yaml.safe_dump(config))
     with _server("prometheus", f"--config.file={folder}/config.yml", f"--storage.tsdb.path={folder}/data") as address:
         yield Prometheus(address)
+
+
+def dashboard_queries(speed, files="*.json"):
+    """As Grafana would send them, with every variable set to All."""
+    queries = set()
+    for path in (ROOT / "grafana/dashboards").glob(files):
+        dashboard = json.loads(path.read_text())
+        panels = [inner for panel in dashboard["panels"] for inner in (panel, *panel.get("panels", ()))]
+        queries.update(target["expr"] for panel in panels for target in panel.get("targets", ()))
+        if files == "*.json":  # these need an alert that fires
+            queries.update(annotation["expr"] for annotation in dashboard["annotations"]["list"])
+        for variable in dashboard["templating"]["list"][1:]:
+            selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+            queries.add(f"count by ({label}) ({selector}) unless on ({label}) vector(1)")
+    return {re.sub(r"\$\w+", ".*", re.sub(r"\$__\w+", "5s", time_scaled(query, speed))) for query in queries}
+
+
+def wait_for_answers(prometheus, queries, seconds):
+    """Until each query has given data once."""
+    pending = set(queries)
+    assert pending
+
+    def all_answered():
+        pending.difference_update([query for query in pending if prometheus.query(query)])
+        return not pending
+
+    with suppress(AssertionError):
+        eventually(all_answered, seconds)
+    assert not pending, pending
 
 
 @contextmanager

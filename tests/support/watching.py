@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from .processes import COMMAND, ROOT, eventually, free_port, need, run
-from .scrape import get, get_json
+from .scrape import get, get_json, scrape
 
 SERVING = ROOT / "tests/programs/serving"
 
@@ -45,6 +45,17 @@ def watching(*command, flags=(), **options):
             os.killpg(process.pid, 9)
         process.kill()
         process.communicate()
+
+
+def graph_on_gpus(python, network, *options):
+    """The first whole graph of one of tests/programs/gpu/networks.py, and the metrics beside it."""
+    with watching(python, ROOT / "tests/programs/gpu/networks.py", network, "600", *options) as watch:
+
+        def measured():
+            graphs = [profile["graph"] for profile in watch.profiles()]
+            return graphs and graphs[0] and graphs[0]["steps"] and graphs[0]
+
+        return eventually(measured, 150), scrape(watch.url)
 
 
 def _low_port():

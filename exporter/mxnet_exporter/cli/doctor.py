@@ -31,11 +31,11 @@ print(mx.__version__, numpy.__version__, int(seen))
 _TRY_NVML = """
 import os, pynvml
 from mxnet_exporter.probe.nvml.mapping import visible_gpus
-from mxnet_exporter.probe.nvml.sampler import text
+from mxnet_exporter.probe.nvml.card import text
 pynvml.nvmlInit()
 handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
 visible = visible_gpus([text(pynvml.nvmlDeviceGetUUID(handle)) for handle in handles], os.environ)
-print(len(visible), int(all(visible.values())))
+print(len(visible))
 """
 
 
@@ -118,10 +118,6 @@ def _gpus() -> Finding:
     if error:
         return Finding(
             _PROBLEM, f"The NVIDIA driver fails ({error}). See what nvidia-smi says; after an upgrade, reboot."
-        )
-    if words[1] == "0":
-        return Finding(
-            _NOTE, f"NVML shows {words[0]} GPUs. Set CUDA_DEVICE_ORDER=PCI_BUS_ID to tie them to MXNet's gpu/N."
         )
     return Finding(_OK, f"NVML shows {words[0]} GPUs for this job.")
 

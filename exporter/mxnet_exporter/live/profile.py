@@ -22,6 +22,8 @@ def profile_of_snapshot(snapshot: Snapshot, source: str | None = None) -> Profil
     for copy in profile.copies:
         copy.bytes = sizes.pop(copy.direction, None)
     profile.copies += [Copy(direction, None, None, size) for direction, size in sizes.items()]
+    for copy in profile.copies:
+        copy.reasons = latest.copy_reasons.get(copy.direction, {})
     profile.anomalies = list(snapshot.detection.recent)
     profile.graph = live_view(snapshot)
     profile.warnings = list(_warnings(snapshot, traced_share))
@@ -37,6 +39,8 @@ def profile_of_snapshot(snapshot: Snapshot, source: str | None = None) -> Profil
         list(snapshot.detection.standing),
         latest.serving,
         snapshot.is_idle,
+        latest.uncounted_copies or [],
+        snapshot.out_of_memory,
     )
     return diagnosed(profile)
 
@@ -55,6 +59,8 @@ def _warnings(snapshot: Snapshot, traced_share: float | None) -> Iterator[str]:
         )
     if latest.memory_complete is False:
         yield "Memory figures leave out arrays that were allocated while the exporter was not recording."
+    if latest.uncounted_copies:
+        yield f"The bytes copied leave out {', '.join(latest.uncounted_copies)}."
     if snapshot.crashed:
         yield "The process ended suddenly. What it did after its last report, about a second, is not counted."
     if totals.lost_windows:

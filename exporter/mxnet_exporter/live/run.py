@@ -10,11 +10,15 @@ from typing import Callable, Iterable
 from msgspec import structs
 
 from ..detect.detector import Detector
+from ..detect.diagnoses.out_of_memory import diagnose
+from ..log import logger
+from ..model.copies import added
 from ..model.records import TraceBatch
-from ..model.window import Request, Window
+from ..model.window import OutOfMemory, Request, Window
 from ..read.table import read_table
 from ..read.trace import TraceReader
 from ..stats.engine_steps import by_start
+from ..stats.exhaustion import exhaustion_of
 from ..stats.history import History
 from ..stats.snapshot import Snapshot
 from ..stats.totals import Totals
@@ -60,14 +64,27 @@ class Run:
         window = self._continued(window)
         with self._lock:
             self._analysis.add(self._count(window, trace))
+            if window.out_of_memory:
+                self._note_out_of_memory(window.out_of_memory, window)
             self._publish(window, time.monotonic() - age)
 
     def _continued(self, window: Window) -> Window:
         """Its figures for the whole run, with those of the rank's earlier processes."""
         totals = self._totals
-        copied = {way: size + window.copy_bytes.get(way, 0) for way, size in totals.earlier_copy_bytes.items()}
-        elapsed = window.elapsed + totals.earlier_seconds
-        return structs.replace(window, elapsed=elapsed, copy_bytes={**window.copy_bytes, **copied})
+        earlier, own = totals.earlier_copy_reasons, window.copy_reasons
+        return structs.replace(
+            window,
+            elapsed=window.elapsed + totals.earlier_seconds,
+            copy_bytes=added(totals.earlier_copy_bytes, window.copy_bytes),
+            copy_reasons={way: added(earlier.get(way, {}), own.get(way, {})) for way in {**earlier, **own}},
+        )
+
+    def _note_out_of_memory(self, failure: OutOfMemory, window: Window) -> None:
+        found = exhaustion_of(failure, window, self._totals.memory, self._analysis.graphs.latest())
+        if not self.snapshot.out_of_memory:  # a search for the largest batch fails many times
+            diagnosis = diagnose(found)
+            logger.warning("rank %s: %s %s", self.info.rank, diagnosis.text, diagnosis.advice)
+        self._totals.out_of_memory = found
 
     def _count(self, window: Window, trace: TraceBatch) -> Evidence:
         totals, table = self._totals, read_table(window.table)

@@ -9,6 +9,7 @@ COMPUTE, COPY, NETWORK, BOOKKEEPING = "compute", "copy", "network", "bookkeeping
 BULKED = "(bulked)"
 OTHER = "(other)"
 BACKWARD = "_backward_"
+FUSED = "_FusedOp"  # pointwise operators that run as one kernel on a GPU, in either pass
 PYTHON_PART = "pure_python"
 
 _BOOKKEEPING = re.compile(r"WaitForVar|DeleteVariable|DeleteOperator|SetupExec|Resource\w*SetSeed|CustomOperatorWait")

@@ -90,6 +90,7 @@ class Copy(Struct):
     calls: Optional[int]
     total_seconds: Optional[float]
     bytes: Optional[int] = None
+    reasons: Dict[str, int] = {}  # the bytes, by why they moved
 
 
 class Allocation(Struct):

@@ -11,6 +11,7 @@ from .records import Allocation, Copy, Kernel
 REPORT_VERSION = 1
 LASTING, INTERMITTENT, LARGER_INPUT, SPIKE = "lasting", "intermittent", "larger_input", "spike"
 INFO, WARNING, CRITICAL = "info", "warning", "critical"
+OUT_OF_MEMORY = "out_of_memory"
 
 
 class Anomaly(Struct):
@@ -41,6 +42,23 @@ class Diagnosis(Struct):
     share: Optional[float] = None  # of wall time
     where: Optional[str] = None
     evidence: Dict[str, Any] = {}
+
+
+class Exhaustion(Struct):
+    """A GPU's memory when an allocation failed."""
+
+    time: float
+    elapsed_seconds: float
+    device: Optional[str]
+    is_device_certain: bool
+    requested_bytes: Optional[int]
+    total_bytes: Optional[int] = None
+    used_bytes: Optional[int] = None
+    arrays_bytes: Optional[int] = None  # their peak in the last 2 minutes
+    pool_bytes: Optional[int] = None  # all else that this process held: the pool's free blocks and CUDA's context
+    other_processes_bytes: Optional[int] = None
+    largest_layers: Dict[str, int] = {}
+    layers_shape: Optional[str] = None  # the input on which they were measured
 
 
 class Point(Struct):
@@ -119,6 +137,12 @@ class Model(Struct):
     samples: Optional[int] = None
 
 
+class DeviceShare(Struct):
+    forward_seconds: Optional[float]
+    backward_seconds: Optional[float]
+    memory_bytes: Dict[str, int]
+
+
 class GraphNode(Struct):
     layer: str
     operator: str
@@ -133,6 +157,8 @@ class GraphNode(Struct):
     memory_bytes: Dict[str, int] = {}
     calls: int = 1  # in a step, on all devices; the times and the memory are their sums
     forward_exact: Optional[bool] = None  # it may be so where the backward time is not
+    by_device: Dict[str, DeviceShare] = {}  # for a layer that runs on several
+    fused: List[str] = []  # the layers that MXNet runs as this one kernel
 
 
 class GraphMemory(Struct):
@@ -165,6 +191,8 @@ class Live(Struct):
     standing: List[Anomaly]
     serving: bool = False
     idle: bool = False
+    uncounted_copies: List[str] = []
+    out_of_memory: Optional[Exhaustion] = None
 
 
 class Profile(Struct):

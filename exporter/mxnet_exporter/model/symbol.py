@@ -6,7 +6,18 @@ from typing import Any, Dict, List, NamedTuple
 
 import msgspec
 
+from .kinds import FUSED
+
 MAX_NODES = 50_000
+
+
+class Member(msgspec.Struct):
+    op: str
+    name: str
+
+
+class Subgraph(msgspec.Struct):
+    nodes: List[Member] = []
 
 
 class SymbolNode(msgspec.Struct):
@@ -14,6 +25,12 @@ class SymbolNode(msgspec.Struct):
     name: str
     inputs: List[List[int]] = []
     attrs: Dict[str, Any] = {}
+    subgraphs: List[Subgraph] = []
+
+    @property
+    def fused(self) -> list[Member]:
+        subgraphs = self.subgraphs if self.op == FUSED else ()
+        return [member for subgraph in subgraphs for member in subgraph.nodes if member.op != "null"]
 
     @property
     def operator(self) -> str:

@@ -10,6 +10,8 @@ from typing import Dict, List, NamedTuple, Optional, Protocol, Tuple
 
 from msgspec import Struct
 
+from .copies import Reasons
+
 FORMAT_VERSION = 1
 
 # The probe pushes empty engine operations with these names to find places in engine time.
@@ -102,6 +104,15 @@ class GpuReading(Struct):
     throttled: Dict[str, bool] = {}
     ecc_errors: Dict[str, int] = {}
     xids: Dict[int, float] = {}
+    in_use: Optional[bool] = None
+
+
+class OutOfMemory(Struct):
+    time: float
+    device: Optional[str] = None  # that was asked for memory, or else that of the array that raised the error
+    is_device_certain: bool = False
+    requested_bytes: Optional[int] = None
+    gpus: List[GpuReading] = []  # just after it
 
 
 class UserValue(Struct):
@@ -124,6 +135,7 @@ class Node(Struct, omit_defaults=True):
     optimizer_bytes: Optional[int] = None
     activation_bytes: Optional[int] = None
     same_as: Optional[str] = None  # the earlier node of which this is a further call, perhaps on another device
+    fused: List[str] = []  # the layers that MXNet runs as this one kernel
 
     def memory(self) -> dict[str, int]:
         sizes = {
@@ -143,6 +155,7 @@ class Visit(Struct, array_like=True, gc=False):
     operator: Optional[str]
     start: int
     end: int
+    others: List[int] = []  # whose gradients were fused with this one's
 
 
 class Segment(Struct, array_like=True):
@@ -200,9 +213,12 @@ class Window(Struct):
     inference_seconds: float = 0.0  # in which at least one of them was under way
     serving: bool = False
     idle: bool = False
+    out_of_memory: Optional[OutOfMemory] = None
     # The rest describes the whole run so far.
     trace_cpu_seconds: float = 0.0
     copy_bytes: Dict[str, int] = {}
+    copy_reasons: Reasons = {}
+    uncounted_copies: Optional[List[str]] = None  # their kinds; None if bytes are not counted at all
     user_counters: List[UserValue] = []
     user_markers: List[UserValue] = []
     process: Dict[str, float] = {}  # by metric name, less "mxnet_"

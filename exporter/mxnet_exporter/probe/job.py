@@ -6,6 +6,7 @@ import threading
 from typing import Callable
 
 from ..health import Health
+from ..model.window import GpuReading
 from ..settings import Settings
 from .loop.builder import StepBuilder
 from .loop.recorder import Recorder
@@ -18,6 +19,7 @@ class Job:
         self.settings = settings
         self.fragment_path = fragment_path  # where a window's trace may go; raises OSError
         self.wake = wake  # ends the window under way
+        self.read_gpus_now: Callable[[float], list[GpuReading]] = lambda _patience: []
         self.flushing = False  # the script waits for this window, so nothing may be left for a later one
         self.profiling = Profiling(settings)
         self.recorder = Recorder(self.profiling)

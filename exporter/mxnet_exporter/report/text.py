@@ -119,8 +119,17 @@ def _operator(row: Operator) -> Sequence[str]:
 
 def _copies(profile: Profile) -> Iterator[str]:
     rows = [
-        (copy.direction, _known(copy.calls, _count), _known(copy.total_seconds, duration), _known(copy.bytes, size))
+        row
         for copy in profile.copies
+        for row in (
+            (
+                copy.direction,
+                _known(copy.calls, _count),
+                _known(copy.total_seconds, duration),
+                _known(copy.bytes, size),
+            ),
+            *((f"  {reason}", "", "", size(part)) for reason, part in copy.reasons.items()),
+        )
     ]
     compute = profile.seconds_by_kind.get(COMPUTE) or sum(kernel.total_seconds for kernel in profile.kernels)
     if rows and compute:

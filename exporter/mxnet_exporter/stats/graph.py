@@ -6,7 +6,7 @@ import copy
 from collections import Counter
 from typing import Iterable, Sequence, Tuple
 
-from ..model.kinds import is_update
+from ..model.kinds import FUSED, is_update
 from ..model.records import Call
 from ..model.window import BY_ORDER, Node
 from .order import Order
@@ -29,6 +29,7 @@ class TimedGraph:
     def _forget_times(self) -> None:
         self.steps = 0
         self.in_stretches = False  # timed a stretch at a time, so that a call here and there may have been missed
+        self.has_unplaced_fusion = False  # so a node without a time may have run in a fused kernel
         self.work_seconds = self.exact_seconds = self.update_seconds = 0.0
         self.latest_shortest: dict[Pass, float] = {}
         self.doubts: dict[Pass, Sequence[int]] = {}  # the nodes with which it shares its time
@@ -46,7 +47,7 @@ class TimedGraph:
         return graph
 
     def plus(
-        self, calls: Sequence[Call], placements: Iterable[Placement], updates: Iterable[Call] = (), steps: int = 1
+        self, calls: Sequence[Call], placements: Sequence[Placement], updates: Iterable[Call] = (), steps: int = 1
     ) -> TimedGraph:
         """`updates` are calls that belong to the optimizer, whatever their names."""
         graph = copy.copy(self)
@@ -55,6 +56,8 @@ class TimedGraph:
         graph.work_seconds += sum(call.duration for call in calls if is_network_work(call.name)) / 1e6
         graph.update_seconds += sum(call.duration for call in calls if is_update(call.name)) / 1e6
         graph.update_seconds += sum(call.duration for call in updates) / 1e6
+        placed = {id(placement.call) for placement in placements}
+        graph.has_unplaced_fusion |= any(call.name == FUSED and id(call) not in placed for call in calls)
         graph.shortest, graph.latest_shortest = dict(self.shortest), dict(self.latest_shortest)
         graph.doubts, graph._sums = dict(self.doubts), dict(self._sums)
         graph._add(placements)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from weakref import WeakKeyDictionary
 
-from ..model.report import Graph, GraphMemory, GraphNode
+from ..model.report import DeviceShare, Graph, GraphMemory, GraphNode
 from .graph import TimedGraph
 from .snapshot import Snapshot
 
@@ -29,24 +29,41 @@ def _layer(graph: TimedGraph, calls: list[int], names: dict[str, str], critical:
     first = graph.nodes[calls[0]]
     forward, backward = (max((graph.doubts.get((index, way), ()) for index in calls), key=len) for way in (False, True))
     doubts = max(forward, backward, key=len)[:_MOST_CANDIDATES]
-    memory: Counter[str] = Counter()
+    by_device: dict[str, list[int]] = {}
     for index in calls:
-        memory.update(graph.nodes[index].memory())
+        by_device.setdefault(graph.nodes[index].device or "", []).append(index)
+    whole = _share(graph, calls)
+    untimed = [graph.has_unplaced_fusion and time is None for time in (whole.forward_seconds, whole.backward_seconds)]
     return GraphNode(
         first.layer,
         first.operator,
         [names.get(name, name) for name in first.inputs],
         first.input_shapes,
-        _total(graph, calls, backward=False),
-        _total(graph, calls, backward=True),
-        not doubts,
+        whole.forward_seconds,
+        whole.backward_seconds,
+        not doubts and not any(untimed),
         list(dict.fromkeys(graph.layer_of(other).layer for other in doubts)),
-        first.device if all(graph.nodes[index].device == first.device for index in calls) else None,
+        first.device if len(by_device) == 1 else None,
         critical,
-        dict(memory),
+        whole.memory_bytes,
         len(calls),
-        not forward,
+        not forward and not untimed[0],
+        {device: _share(graph, own) for device, own in by_device.items()} if len(by_device) > 1 else {},
+        first.fused,
     )
+
+
+def _share(graph: TimedGraph, calls: list[int]) -> DeviceShare:
+    memory: Counter[str] = Counter()
+    for index in calls:
+        memory.update(graph.nodes[index].memory())
+    return DeviceShare(_total(graph, calls, backward=False), _total(graph, calls, backward=True), dict(memory))
+
+
+def shares_of(layer: GraphNode) -> dict[str, DeviceShare]:
+    """By device, also for a layer that runs on one."""
+    whole = DeviceShare(layer.forward_seconds, layer.backward_seconds, layer.memory_bytes)
+    return layer.by_device or ({layer.device: whole} if layer.device else {})
 
 
 def _total(graph: TimedGraph, calls: list[int], backward: bool) -> float | None:

@@ -47,7 +47,7 @@ def place_serialized(layer_map: LayerMap, calls: Sequence[Call], order: Order) -
             if is_network_work(call.name) and visit.operator in (None, unwrapped(call.name))
         ]
         if len(inside) == 1:
-            placed[id(inside[0])] = Placement(inside[0], [visit.node], visit.backward)
+            placed[id(inside[0])] = Placement(inside[0], [visit.node, *visit.others], visit.backward)
     everything = range(len(layer_map.nodes))
     whole = Segment(layer_map.start, layer_map.end, [(0, len(everything))])
     whole.marked = dict(zip(everything, everything)) if layer_map.gradients_marked else {}

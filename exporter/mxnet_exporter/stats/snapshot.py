@@ -5,12 +5,14 @@ from __future__ import annotations
 import time
 from typing import Mapping, NamedTuple
 
-from ..model.report import Anomaly, Point
+from ..model.report import Anomaly, Exhaustion, Point
 from ..model.window import RunInfo, SourceHealth, Window
 from .graphs import Graphs
 from .tallies import Tally
 from .timeline import Timeline
 from .totals import Totals
+
+_OUT_OF_MEMORY_STANDS_SECONDS = 600.0
 
 
 class Detection(NamedTuple):
@@ -46,6 +48,12 @@ class Snapshot(NamedTuple):
     @property
     def is_idle(self) -> bool:
         return self.latest.idle and not self.crashed
+
+    @property
+    def out_of_memory(self) -> Exhaustion | None:
+        """Until the job has lived on for a while."""
+        found = self.totals.out_of_memory
+        return found if found and self.latest.elapsed - found.elapsed_seconds < _OUT_OF_MEMORY_STANDS_SECONDS else None
 
     @property
     def age(self) -> float:

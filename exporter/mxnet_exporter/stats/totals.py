@@ -8,9 +8,11 @@ from typing import Dict, Iterable, Optional, Sequence
 
 from msgspec import Struct, structs
 
+from ..model.copies import Reasons
 from ..model.kinds import COMPUTE, COPY, OTHER, kind_of, live_name
 from ..model.peak import TrailingPeak
 from ..model.records import API_SECTION, OPERATOR_SECTIONS, Call, MemoryRow, Row
+from ..model.report import Exhaustion
 from ..model.window import DATA, MOST_MODELS, OWN_PREFIX, Step, Window
 from .histogram import NO_DURATIONS, Histogram
 from .tallies import Tally, add_to
@@ -61,9 +63,11 @@ class Totals(Struct):
     accepted_baselines: int = 0
     models: Dict[str, ModelTotals] = {}
     inference_seconds: float = 0.0
+    out_of_memory: Optional[Exhaustion] = None  # the latest
     # Of the processes that had this rank before:
     earlier_seconds: float = 0.0
     earlier_copy_bytes: Dict[str, int] = {}
+    earlier_copy_reasons: Reasons = {}
 
     @property
     def calls(self) -> int:
@@ -191,6 +195,7 @@ class Totals(Struct):
         """For the next process with the same rank. Counts go on, and what was this process's own begins anew."""
         totals = self.copy()
         totals.earlier_seconds, totals.earlier_copy_bytes = last.elapsed, last.copy_bytes
+        totals.earlier_copy_reasons = last.copy_reasons
         totals.memory = {device: LiveMemory(run_peak=memory.run_peak) for device, memory in self.memory.items()}
         for curve in totals.curves.values():
             curve.last = None

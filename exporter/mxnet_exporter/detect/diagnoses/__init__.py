@@ -8,6 +8,7 @@ from typing import Callable, Iterable
 from ...model.report import Diagnosis, Profile
 
 _MODULES = (
+    "out_of_memory",
     "slowdown",
     "copies_dominate",
     "data_wait",

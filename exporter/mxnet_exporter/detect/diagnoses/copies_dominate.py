@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Iterator
 
+from ...model.copies import CHECKPOINT, GRADIENTS, GRAPH, INPUT, PARAMETERS, RESULTS, WITHIN_GPU
 from ...model.kinds import COMPUTE, COPY
 from ...model.report import WARNING, Diagnosis, Profile
 from ...units import duration
+
+_BY_REASON = {
+    INPUT: ("input batches", "Copy each batch once, in its smallest type, and set pin_memory=True on the DataLoader."),
+    RESULTS: ("results read back", "Call asnumpy() less often, and reduce results on the device before reading them."),
+    GRADIENTS: (
+        "gradient exchange",
+        "Give each device a larger batch, or accumulate gradients over several. "
+        "Between GPUs, kvstore='device' or 'nccl' is faster than 'local'.",
+    ),
+    CHECKPOINT: ("saving and loading", "Save less often."),
+    PARAMETERS: ("setting and reading parameters", "Keep the parameters on their device between steps."),
+    GRAPH: ("the network's own, between its devices", "Split the network where its activations are small."),
+}
+_UNKNOWN_ADVICE = "Create arrays on the device that uses them, copy each batch once, and call asnumpy() less often."
 
 
 def find(profile: Profile) -> Iterator[Diagnosis]:
@@ -15,12 +31,27 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         copy = sum(item.total_seconds or 0 for item in profile.copies)
         compute = sum(kernel.total_seconds for kernel in profile.kernels)
     if copy > compute:
-        worst = max(profile.copies, key=lambda item: item.total_seconds or 0)
+        direction = max(profile.copies, key=lambda item: item.total_seconds or 0).direction
+        reason = _main_reason(profile, direction)
+        words, advice = _BY_REASON.get(reason or "", ("", _UNKNOWN_ADVICE))
+        if not words and direction == "gpu_to_gpu":
+            advice = f"If the copies between GPUs are gradient exchange: {_BY_REASON[GRADIENTS][1]}"
         yield Diagnosis(
             "copies_dominate",
             WARNING,
             f"Copies dominate: {duration(copy)} copying against {duration(compute)} computing, most of it "
-            f"{worst.direction.upper().replace('_TO_', ' to ')}.",
-            "Create arrays on the device that uses them, copy each batch once, and call asnumpy() less often.",
-            evidence={"copy_seconds": copy, "compute_seconds": compute, "direction": worst.direction},
+            f"{direction.upper().replace('_TO_', ' to ')}.{words and f' Most of those bytes are {words}.'}",
+            advice,
+            evidence={"copy_seconds": copy, "compute_seconds": compute, "direction": direction, "reason": reason},
         )
+
+
+def _main_reason(profile: Profile, direction: str) -> str | None:
+    """The one with over half of the bytes, if all were counted. The profiler has no name for a copy within a GPU."""
+    sizes: Counter[str] = Counter()
+    for copy in profile.copies:
+        if copy.direction == direction or (copy.direction, direction) == (WITHIN_GPU, "gpu_to_gpu"):
+            sizes.update(copy.reasons)
+    if profile.live and profile.live.uncounted_copies:
+        return None
+    return next((reason for reason, size in sizes.items() if 2 * size > sum(sizes.values())), None)

@@ -9,6 +9,7 @@ from ..family import Family
 _MODULES = (
     "operators",
     "slowdowns",
+    "diagnoses",
     "copies",
     "memory",
     "steps",

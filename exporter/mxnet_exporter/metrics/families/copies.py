@@ -11,9 +11,9 @@ from ..family import Family, Sample
 FAMILY = Family()
 CALLS = FAMILY.metric("copy_calls_total", "direction", "Copies recorded by the profiler.")
 SECONDS = FAMILY.metric("copy_seconds_total", "direction", "Time in those copies.")
-BYTES = FAMILY.metric(
-    "copy_bytes_total", "direction", "Bytes of the dense copies asked for in Python: not the same copies."
-)
+BYTES = FAMILY.metric("copy_bytes_total", "direction", "Bytes copied. They do not cover quite the same copies.")
+REASONS = FAMILY.metric("copy_reason_bytes_total", "direction reason", "The same bytes, by why they moved.")
+COMPLETE = FAMILY.metric("copy_bytes_complete", "", "0 if the job makes copies whose bytes cannot be counted.")
 
 
 @FAMILY.sampled_by
@@ -23,3 +23,8 @@ def samples(snapshot: Snapshot) -> Iterator[Sample]:
         yield SECONDS, (copy.direction,), copy.total_seconds
     for direction, size in snapshot.latest.copy_bytes.items():
         yield BYTES, (direction,), size
+    for direction, sizes in snapshot.latest.copy_reasons.items():
+        for reason, size in sizes.items():
+            yield REASONS, (direction, reason), size
+    if snapshot.latest.uncounted_copies is not None:
+        yield COMPLETE, (), not snapshot.latest.uncounted_copies

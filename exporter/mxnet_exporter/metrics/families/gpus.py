@@ -8,7 +8,8 @@ from ...stats.snapshot import Snapshot
 from ..family import Family, Sample
 
 FAMILY = Family()
-INFO = FAMILY.metric("gpu_info", "gpu uuid device model", "A GPU that the job can see. Always 1.")
+INFO = FAMILY.metric("gpu_info", "gpu uuid device model", "A GPU that the job uses, or may yet use. Always 1.")
+IN_USE = FAMILY.metric("gpu_in_use", "gpu uuid device", "1 if the job has a context on this GPU, and 0 if it has none.")
 UP = FAMILY.metric("gpu_up", "gpu uuid device", "0 if the GPU is lost or its driver has not answered for 5 seconds.")
 THROTTLED = FAMILY.metric(
     "gpu_throttled", "gpu uuid device reason", "1 while the clocks are held down for this reason."
@@ -40,6 +41,9 @@ _READINGS = {
         ),
         FAMILY.metric("gpu_power_watts", "gpu uuid device", "Power drawn."),
         FAMILY.metric("gpu_power_limit_watts", "gpu uuid device", "The enforced power limit."),
+        FAMILY.metric(
+            "gpu_energy_joules_total", "gpu uuid device", "Energy used by the whole GPU since the driver loaded."
+        ),
         FAMILY.metric("gpu_temperature_celsius", "gpu uuid device", "Core temperature."),
         FAMILY.metric("gpu_sm_clock_hertz", "gpu uuid device", "Multiprocessor clock."),
         FAMILY.metric("gpu_memory_clock_hertz", "gpu uuid device", "Memory clock."),
@@ -59,6 +63,7 @@ _READINGS = {
 def samples(snapshot: Snapshot) -> Iterator[Sample]:
     for gpu in snapshot.latest.gpus:
         labels = (str(gpu.index), gpu.uuid, gpu.device)
+        yield IN_USE, labels, gpu.in_use
         for kind, count in gpu.ecc_errors.items():
             yield ECC_ERRORS, (*labels, kind), count
         for xid, time in gpu.xids.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from heapq import nlargest
 from typing import Iterator
 
-from ...stats.graph_view import layers_of
+from ...stats.graph_view import layers_of, shares_of
 from ...stats.snapshot import Snapshot
 from ..family import Family, Sample
 
@@ -15,6 +15,12 @@ SECONDS = FAMILY.metric(
 )
 MEMORY = FAMILY.metric(
     "layer_memory_bytes", "layer kind", "Memory of the 20 largest layers. Activations come from shapes."
+)
+DEVICE_SECONDS = FAMILY.metric(
+    "layer_device_seconds", "layer operator pass device", "The same times by device, for a network on several."
+)
+DEVICE_MEMORY = FAMILY.metric(
+    "layer_device_memory_bytes", "layer kind device", "The same memory by device, for a network on several."
 )
 ATTRIBUTED = FAMILY.metric(
     "layer_attributed_ratio", "", "Share of forward and backward time that is certain of its layer."
@@ -31,10 +37,18 @@ def samples(snapshot: Snapshot) -> Iterator[Sample]:
     yield ATTRIBUTED, (), graph.attributed_share
     yield AGE, (), snapshot.latest.elapsed - graph.measured_at + snapshot.age
     layers = layers_of(graph)
+    on_several = len({node.device for node in graph.nodes}) > 1
     exact = (node for node in layers if node.forward_exact)
     for node in nlargest(_TOP, exact, key=lambda node: (node.forward_seconds or 0) + (node.backward_seconds or 0)):
         yield SECONDS, (node.layer, node.operator, "forward"), node.forward_seconds
         yield SECONDS, (node.layer, node.operator, "backward"), node.backward_seconds if node.exact else None
+        for device, share in shares_of(node).items() if on_several else ():
+            yield DEVICE_SECONDS, (node.layer, node.operator, "forward", device), share.forward_seconds
+            if node.exact:
+                yield DEVICE_SECONDS, (node.layer, node.operator, "backward", device), share.backward_seconds
     for node in nlargest(_TOP, layers, key=lambda node: sum(node.memory_bytes.values())):
         for kind, size in node.memory_bytes.items():
             yield MEMORY, (node.layer, kind), size
+        for device, share in shares_of(node).items() if on_several else ():
+            for kind, size in share.memory_bytes.items():
+                yield DEVICE_MEMORY, (node.layer, kind, device), size

@@ -6,9 +6,11 @@ from bisect import bisect_left
 from collections import Counter
 from typing import Iterable, Sequence
 
-from ...model.symbol import LayerNames, layer_of
+from ...model.symbol import LayerNames, Member, layer_of
 from ...model.window import BY_CALLS, LayerMap, Node, Segment, Visit
 from .events import BackwardPass, BlockCall, Feed, GraphRun, Operation, Output, Weight
+from .fusion import as_it_ran
+from .gradients import gradient_visits
 from .recording import Recording
 
 
@@ -20,7 +22,7 @@ def assemble(recording: Recording, phase: str, shape: str) -> LayerMap:
     methods = (event.method if isinstance(event, GraphRun) else BY_CALLS for event in recording.events)
     layer_map.methods = sorted(set(methods))
     assembly = _Assembly(layer_map, recording.optimizer_bytes)
-    names = _operation_names([event for event in recording.events if isinstance(event, Operation)])
+    names = _operation_names(recording.events)
     events = list(enumerate(recording.events))
     if recording.has_threads:  # they take turns in another order in each step
         events.sort(key=lambda pair: pair[1].device)
@@ -34,11 +36,20 @@ def assemble(recording: Recording, phase: str, shape: str) -> LayerMap:
     return layer_map
 
 
-def _operation_names(operations: Sequence[Operation]) -> dict[int, str]:
+def _operation_names(events: Sequence[Operation | GraphRun]) -> dict[int, str]:
     """By each one's id. A layer's own operator takes the layer's name, as it does once hybridized."""
     by_block: dict[BlockCall, list[Operation]] = {}
-    for operation in operations:
-        by_block.setdefault(operation.block, []).append(operation)
+    of_weights: set[int | None] = set()  # events computed from weights alone, as a cast of one is
+    for number, event in enumerate(events):
+        if isinstance(event, Operation):
+            by_block.setdefault(event.block, []).append(event)
+            if (event.weights or event.feeds) and all(feed.event in of_weights for feed in event.feeds):
+                of_weights.add(number)
+
+    def applies_weights(operation: Operation) -> bool:
+        derived = [feed.event in of_weights for feed in operation.feeds]
+        return not all(derived) and (bool(operation.weights) or any(derived) or operation.operator == "RNN")
+
     names = {}
     for block, own in by_block.items():
         uses: Counter[str] = Counter()
@@ -46,9 +57,7 @@ def _operation_names(operations: Sequence[Operation]) -> dict[int, str]:
             stem = operation.operator.strip("_").lower()
             names[id(operation)] = f"{block.name}_{stem}{uses[stem]}" if block.name else f"{stem}{uses[stem]}"
             uses[stem] += 1
-        main = [
-            operation for operation in own if operation.feeds and (operation.weights or operation.operator == "RNN")
-        ]
+        main = list(filter(applies_weights, own))
         main = own if len(own) == 1 and not block.has_children else main
         if len(main) == 1 and block.name:
             names[id(main[0])] = block.name
@@ -62,10 +71,10 @@ class _Assembly:
         self._names = LayerNames()
         self._layers: dict[tuple[object, ...], str] = {}  # what makes a layer itself, to its name
         self._counted: set[tuple[str, str]] = set()  # weights, with their devices
+        self._members: dict[int, list[Member]] = {}  # by node: the operators of a symbol that it stands for
         # By event:
         self._heads: dict[int | None, list[int | None]] = {}  # the node behind each output
         self._spans: dict[int, range] = {}  # its nodes
-        self._by_name: dict[int, dict[str, list[int]]] = {}  # a graph's nodes, by their names in it
 
     def _add_node(
         self,
@@ -106,10 +115,11 @@ class _Assembly:
         self._nodes[index].activation_bytes = operation.bytes
         if operation.interval:
             self._map.visits.append(Visit(index, False, operation.operator, *operation.interval))
+        self._members[index] = []
         self._heads[event], self._spans[event] = [index], range(index, index + 1)
 
     def add_graph(self, event: int, run: GraphRun) -> None:
-        first, graph = len(self._nodes), run.graph
+        first, graph = len(self._nodes), as_it_ran(run.graph, run.outputs)
         indices: dict[int, int] = {}  # the symbol's node to ours
         by_name: dict[str, list[int]] = {}
         users: dict[tuple[int, int], list[tuple[int, int]]] = {}  # one of our nodes' outputs, to (node, input)
@@ -127,12 +137,13 @@ class _Assembly:
                     weights.append(run.weights[name])
                 else:
                     inputs.append(self._input(run.feeds.get(name, Feed(None, 0, None)), name))
-            indices[position] = self._add_node(
-                layer_of(node.name), node.operator, run.network, inputs, weights, run.device
-            )
-            by_name.setdefault(node.name, []).append(indices[position])
+            fused = [layer_of(member.name) for member in node.fused]
+            name = f"{fused[0]}_fused" if fused else layer_of(node.name)
+            index = indices[position] = self._add_node(name, node.operator, run.network, inputs, weights, run.device)
+            self._nodes[index].fused, self._members[index] = fused, node.fused or [Member(node.op, node.name)]
+            by_name.setdefault(node.name, []).append(index)
         self._heads[event] = [indices.get(head[0]) for head in graph.heads]
-        self._spans[event], self._by_name[event] = range(first, len(self._nodes)), by_name
+        self._spans[event] = range(first, len(self._nodes))
         self._add_forward_outputs(run.outputs, by_name, users)
         if run.interval:
             self._map.segments.append(Segment(*run.interval, [(first, len(self._nodes))]))
@@ -159,10 +170,13 @@ class _Assembly:
             index, number = alike[again], number + 1 if alike[again] == index else 0
             for user, slot in users.get((index, number), ()):
                 self._nodes[user].input_shapes[slot] = output.shape
+            node = self._nodes[index]
             if not number:
-                self._nodes[index].activation_bytes = output.bytes
+                node.activation_bytes = output.bytes
+            elif node.fused:  # each output is another member's
+                node.activation_bytes = _total((node.activation_bytes, output.bytes))
             if output.interval:
-                self._map.visits.append(Visit(index, False, self._nodes[index].operator, *output.interval))
+                self._map.visits.append(Visit(index, False, node.operator, *output.interval))
 
     def add_backward(self, backward_pass: BackwardPass) -> None:
         if backward_pass.interval is None:
@@ -172,28 +186,8 @@ class _Assembly:
         self._map.segments.append(
             Segment(*backward_pass.interval, [(span.start, span.stop) for span in spans], True, marked)
         )
-        waiting: dict[tuple[str, str | None], list[int]] = {}  # nodes whose gradient has not come, by name and device
-        for event in backward_pass.events:
-            for name, indices in self._by_name.get(event, {}).items():
-                waiting.setdefault((name, self._nodes[indices[0]].device), []).extend(indices)
-        doubtful = {key for key, indices in waiting.items() if len({self._layer(index) for index in indices}) > 1}
-        index: int | None = None
-        latest = None
-        for output in backward_pass.outputs:
-            if output.interval is None:
-                continue
-            key = (output.name.rpartition("_backward")[0], output.device)
-            if output.name.startswith("sum_grad"):  # it adds the gradient that has just come to the others
-                pass
-            elif key not in waiting or key in doubtful:
-                index = latest = None
-            elif key != latest:
-                index, latest = waiting[key].pop() if len(waiting[key]) > 1 else waiting[key][0], key
-            if index is not None:
-                self._map.visits.append(Visit(index, True, output.operator, *output.interval))
-
-    def _layer(self, index: int) -> str:
-        return self._nodes[index].same_as or self._nodes[index].layer
+        members = {index: self._members[index] for span in spans for index in span}
+        self._map.visits += gradient_visits(backward_pass.outputs, self._nodes, members)
 
 
 def _total(sizes: Iterable[int | None]) -> int | None:

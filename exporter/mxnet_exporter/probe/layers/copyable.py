@@ -19,7 +19,7 @@ _STATELESS = frozenset(
     prod reciprocal relu repeat reshape_like reverse round rsqrt sigmoid sign sin slice slice_axis slice_like smooth_l1
     softmax softmax_cross_entropy softmin softsign sort space_to_depth sqrt square squeeze stack sum take tanh tile topk
     transpose where zeros zeros_like copy rnn_param_concat split_v2 concatenate reshape power maximum minimum add
-    subtract multiply true_divide absolute AdaptiveAvgPooling2D BilinearResize2D arange_like div_sqrt_dim
+    subtract multiply true_divide absolute AdaptiveAvgPooling2D BilinearResize2D arange_like div_sqrt_dim FusedOp
     """.split()  # noqa: SIM905
 )
 _ELEMENTWISE = re.compile(

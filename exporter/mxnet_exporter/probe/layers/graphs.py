@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 import weakref
 from typing import Any, NamedTuple, Sequence
 
-from ...model.symbol import SymbolGraph, read_symbol
+from ...model.symbol import SymbolGraph
 from ..mxnet.marks import Handle
+from ..mxnet.symbols import graph_in
 from .callbacks import Handler
 from .events import BackwardPass, Output
 from .recording import Recording
@@ -25,10 +25,8 @@ class Prepared(NamedTuple):
 
 
 def graph_of(mx: Any, symbol: Any, recording: Recording) -> tuple[SymbolGraph, int]:
-    """With its number of operators. `tojson` would drop AMP's casts, and in MXNet 1.6 cannot be told not to."""
-    text = ctypes.c_char_p()
-    mx.base.check_call(mx.base._LIB.MXSymbolSaveToJSON(symbol.handle, ctypes.byref(text)))
-    graph = read_symbol(text.value or b"")
+    """With its number of operators."""
+    graph = graph_in(mx, symbol)
     for operator in {node.op for node in graph.nodes}:
         recording.admit(operator)
     return graph, sum(node.op != "null" for node in graph.nodes)
@@ -41,7 +39,7 @@ def note_output(recording: Recording, outputs: list[Output]) -> Handler:
         names = name.decode(errors="replace"), operator.decode() if operator else None
         interval = pacer.visit([array])
         if interval is None:
-            return outputs.append(Output(*names))
+            return outputs.append(Output(*names, arrays.device(array)))
         shape = arrays.shape(array)
         outputs.append(Output(*names, arrays.device(array), shape, arrays.bytes(array, shape), interval))
 

@@ -2,11 +2,46 @@
 
 from __future__ import annotations
 
-from typing import Mapping, Sequence
+from typing import Iterable, Mapping, NamedTuple, Sequence
+
+from .cuda import CudaDevice
+
+
+class Use(NamedTuple):
+    device: str | None  # its name in MXNet
+    in_use: bool | None
+
+
+class Uses:
+    """A GPU that the job has used stays the job's, since CUDA falls silent when one is lost."""
+
+    def __init__(self) -> None:
+        self._names: dict[int, str | None] = {}
+        self._named_by_cuda = False
+        self._used: set[int] = set()
+
+    def update(
+        self,
+        uuids: Sequence[str],
+        cuda: Sequence[CudaDevice] | None,
+        listing_us: Iterable[int],
+        environ: Mapping[str, str],
+    ) -> dict[int, Use]:
+        """By NVML's index: the GPUs that the job uses, or while that is none or unknown, all that it may use."""
+        if cuda and all(device.uuid in uuids for device in cuda):
+            self._names = {uuids.index(device.uuid): f"gpu/{number}" for number, device in enumerate(cuda)}
+            self._used.update(uuids.index(device.uuid) for device in cuda if device.has_context)
+            self._named_by_cuda = True
+        if self._named_by_cuda and self._used:
+            return {index: Use(self._names.get(index), True) for index in sorted(self._used)}
+        self._used.update(listing_us)
+        names = self._names if self._named_by_cuda else visible_gpus(uuids, environ)
+        otherwise = False if self._named_by_cuda or cuda == [] else None
+        return {index: Use(name, index in self._used or otherwise) for index, name in names.items()}
 
 
 def visible_gpus(uuids: Sequence[str], environ: Mapping[str, str]) -> dict[int, str | None]:
-    """By NVML's index: each GPU that the job may be using, and its name in MXNet if that is certain."""
+    """From the variables alone, by NVML's index: each GPU that the job may use, and its name if that is certain."""
     unknown: dict[int, str | None] = dict.fromkeys(range(len(uuids)))
     # CUDA counts fastest first, NVML by PCI address.
     same_order = len(uuids) == 1 or environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"

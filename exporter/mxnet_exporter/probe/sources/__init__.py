@@ -18,5 +18,6 @@ _MODULES = (
     "user_ranges",
     "process",
     "gpus",
+    "out_of_memory",
 )  # fmt: skip
 SOURCES: list[type[Source]] = [import_module(f"{__name__}.{name}").SOURCE for name in _MODULES]

@@ -1,14 +1,20 @@
-"""Bytes copied through Python. The profiler times copies but gives no sizes."""
+"""Bytes copied, by direction and reason."""
 
 from __future__ import annotations
 
-from typing import Any, Callable
+import sys
+from typing import Any
 
-from ...faults import ours
+from ...model.copies import by_direction
 from ...model.window import Window
-from ..mxnet.arrays import Arrays
-from ..patches import Function, Patches
+from ..copies.array_hooks import ArrayHooks
+from ..copies.executor_hooks import ExecutorHooks
+from ..copies.kvstore_hooks import KvstoreHooks
+from ..copies.ledger import Ledger
+from ..patches import Patches
 from .source import Source
+
+_OWN_EXCHANGES = {"horovod.mxnet": "Horovod", "byteps.mxnet": "BytePS"}
 
 
 class CopiesSource(Source):
@@ -18,51 +24,23 @@ class CopiesSource(Source):
     def attach(self, mx: Any, patches: Patches) -> None:
         if self.job.settings.mode == "light":
             return
-        self._totals: dict[str, int] = {}
-        self._health, self._arrays = self.job.health(self.name), Arrays(mx)
-        self._has_gpus = mx.runtime.Features().is_enabled("CUDA")
-        self._active = self.present = True
-        patches.wrap(mx.nd.NDArray, "asnumpy", self._counting(self._to_numpy))
-        patches.wrap(mx.nd.NDArray, "_sync_copyfrom", self._counting(self._from_numpy))
-        patches.wrap(mx.nd.NDArray, "copyto", self._counting(self._between_arrays))
-        if "copyto" in vars(mx.np.ndarray):
-            patches.wrap(mx.np.ndarray, "copyto", self._counting(self._between_arrays))
+        self._ledger, self.present = Ledger(self.job.health(self.name)), True
+        has_gpus = mx.runtime.Features().is_enabled("CUDA")
+        ArrayHooks(mx, patches, self._ledger, has_gpus)
+        KvstoreHooks(mx, patches, self._ledger)
+        if has_gpus and mx.__version__.startswith("1."):
+            ExecutorHooks(mx, patches, self._ledger)
 
     def read(self, window: Window) -> bool:
-        window.copy_bytes = self._totals.copy()
+        window.copy_reasons = self._ledger.reasons()
+        window.copy_bytes = by_direction(window.copy_reasons)
+        libraries = {name for module, name in _OWN_EXCHANGES.items() if module in sys.modules}
+        window.uncounted_copies = sorted(self._ledger.uncounted | libraries)
         return True
 
     def close(self) -> None:
-        self._active = False
-
-    def _counting(self, measure: Callable[[Any, Any], tuple[str, int | None]]) -> Callable[[Function], Function]:
-        def wrap(original: Function) -> Function:
-            def copy(array: Any, *others: Any, **named: Any) -> Any:
-                result = original(array, *others, **named)
-                if self._active and self._health.on and result is not False:  # False: copied onto itself
-                    try:
-                        direction, size = measure(array, result)
-                        if size is not None:
-                            self._totals[direction] = self._totals.get(direction, 0) + size
-                    except Exception as error:
-                        self._health.failed(ours(error))
-                return result
-
-            return copy
-
-        return wrap
-
-    def _side(self, array: Any) -> str:
-        return "gpu" if self._has_gpus and self._arrays.device(array.handle).startswith("gpu") else "cpu"
-
-    def _to_numpy(self, array: Any, result: Any) -> tuple[str, int]:
-        return f"{self._side(array)}_to_cpu", result.nbytes
-
-    def _from_numpy(self, array: Any, _: Any) -> tuple[str, int | None]:
-        return f"cpu_to_{self._side(array)}", self._arrays.bytes(array.handle, array.shape)
-
-    def _between_arrays(self, array: Any, result: Any) -> tuple[str, int | None]:
-        return f"{self._side(array)}_to_{self._side(result)}", self._arrays.bytes(array.handle, array.shape)
+        if self.present:
+            self._ledger.is_open = False
 
 
 SOURCE = CopiesSource

@@ -1,4 +1,4 @@
-"""Finds the GPUs through NVML and gathers their samplers' readings. Only its own threads call the driver."""
+"""Finds the GPUs through NVML and gathers their samplers' readings. Only its own threads call the drivers."""
 
 from __future__ import annotations
 
@@ -6,20 +6,23 @@ import os
 import threading
 import time
 from contextlib import suppress
-from typing import Any, Mapping
+from typing import Any
 
 from ...health import Health
 from ...log import logger
-from ...model.window import Window
+from ...model.window import GpuReading, Window
 from ...threads import start_thread
 from ..job import Job
-from ..nvml.mapping import visible_gpus
-from ..nvml.sampler import GpuSampler, text
+from ..nvml.card import code_of
+from ..nvml.cuda import Cuda
+from ..nvml.mapping import Uses
+from ..nvml.sampler import GpuSampler
 from .source import Source
 
 _NO_DRIVER = (9, 12)  # driver not loaded, library not found
 _PATIENCE_SECONDS = 5.0
 _RETRY_SECONDS = 10.0
+_SECONDS_BETWEEN_LOOKS = 0.25  # at which GPUs the job uses
 
 
 class GpuSource(Source):
@@ -46,7 +49,7 @@ class GpuSource(Source):
         self._samplers: list[GpuSampler] = []
         self._stopping = threading.Event()
         self._started_at = time.monotonic()
-        self._environ: Mapping[str, str] = os.environ
+        job.read_gpus_now = self._read_now
         start_thread("nvml", self._run)
 
     def close(self) -> None:
@@ -57,17 +60,22 @@ class GpuSource(Source):
         while not self._discover():
             if self._absent or self._stopping.wait(_RETRY_SECONDS):
                 return
-        for sampler in self._samplers:
-            start_thread(f"gpu-{sampler.index}", sampler.run, self._stopping)
-        with suppress(Exception):  # not every driver or container offers events
-            self._watch_xids()
+        try:
+            for sampler in self._samplers:
+                start_thread(f"gpu-{sampler.index}", sampler.run, self._stopping)
+            start_thread("xids", self._watch_xids)
+            self._follow_uses()
+        except Exception as error:
+            self._health.failed(error)
+            self._samplers = []
+            self._stopping.set()
 
     def _discover(self) -> bool:
         try:
             self._nvml.nvmlInit()
             samplers = [GpuSampler(self._nvml, index, self._health) for index in range(self._nvml.nvmlDeviceGetCount())]
         except Exception as error:
-            if getattr(error, "value", None) not in _NO_DRIVER:
+            if code_of(error) not in _NO_DRIVER:
                 self._health.failed(f"{type(error).__name__}: {error}", rest=False)
                 return False
             samplers, reason = [], f"no NVIDIA driver ({error})"
@@ -82,35 +90,47 @@ class GpuSource(Source):
         self._samplers = samplers
         return bool(samplers)
 
+    def _follow_uses(self) -> None:
+        cuda, uses, samplers = Cuda(), Uses(), self._samplers
+        while True:
+            listing_us = {sampler.index for sampler in samplers if sampler.lists_us}
+            found = uses.update([sampler.uuid for sampler in samplers], cuda.devices(), listing_us, os.environ)
+            for sampler in samplers:
+                sampler.follow(found.get(sampler.index))
+            if self._stopping.wait(_SECONDS_BETWEEN_LOOKS):
+                return
+
     def _watch_xids(self) -> None:
         nvml = self._nvml
-        events = nvml.nvmlEventSetCreate()
-        for sampler in self._samplers:
-            with suppress(Exception):
-                nvml.nvmlDeviceRegisterEvents(sampler.handle, nvml.nvmlEventTypeXidCriticalError, events)
-        while not self._stopping.is_set():
-            try:
-                event = nvml.nvmlEventSetWait(events, 1000)
-                uuid = text(nvml.nvmlDeviceGetUUID(event.device))
-            except nvml.NVMLError:
-                self._stopping.wait(0.2)
-                continue
-            for sampler in self._samplers:
-                if sampler.uuid == uuid:
-                    sampler.xids[event.eventData] = time.time()
-        nvml.nvmlEventSetFree(events)
+        with suppress(Exception):  # not every driver or container offers events
+            events = nvml.nvmlEventSetCreate()
+            for card in filter(None, (sampler.card for sampler in self._samplers)):
+                with suppress(Exception):
+                    nvml.nvmlDeviceRegisterEvents(card.handle, nvml.nvmlEventTypeXidCriticalError, events)
+            while not self._stopping.is_set():
+                try:
+                    event = nvml.nvmlEventSetWait(events, 1000)
+                except nvml.NVMLError:
+                    self._stopping.wait(0.2)
+                    continue
+                for sampler in self._samplers:
+                    if sampler.card and sampler.card.is_at(event.device):  # one that has left the bus has no UUID
+                        sampler.xids[event.eventData] = time.time()
+            nvml.nvmlEventSetFree(events)
+
+    def _read_now(self, patience: float) -> list[GpuReading]:
+        """Those that give a new reading in time."""
+        deadline, ours = time.monotonic() + patience, [(one, one.use) for one in self._samplers]
+        for sampler, _ in ours:
+            sampler.wake()
+        return [one.reading(use) for one, use in ours if use and one.sampled.wait(deadline - time.monotonic())]
 
     def read(self, window: Window) -> bool:
-        if window.steps and self._environ is os.environ:  # CUDA has read its variables; later changes mean nothing
-            self._environ = dict(os.environ)
-        samplers = self._samplers
-        visible = visible_gpus([sampler.uuid for sampler in samplers], self._environ)
-        readings = [samplers[index].reading(device) for index, device in visible.items()]
-        working = bool(samplers) and all(reading.up for reading in readings)
+        uses = ((sampler, sampler.use) for sampler in self._samplers if not sampler.is_awaited)
+        window.gpus = [sampler.reading(use) for sampler, use in uses if use]
+        working = bool(self._samplers) and all(reading.up for reading in window.gpus)
         if not working and self._has_had_time and self._health.up:
             self._health.failed("the NVIDIA driver does not answer", rest=False)
-        # Until its first sample a GPU is neither up nor down.
-        window.gpus = [reading for reading in readings if reading.up or not self._health.up]
         return working
 
 

@@ -95,11 +95,15 @@ function drawEdge({ from, to, critical }) {
 function describeNode(node) {
   return [
     `${node.layer} (${node.operator})`,
+    node.fused?.length && `One fused kernel for: ${node.fused.join(", ")}`,
     ...node.inputs.map((input, index) => `from ${input} ${node.input_shapes[index]?.join("×") ?? ""}`),
     node.forward_seconds != null && `forward ${duration(node.forward_seconds)}`,
     node.backward_seconds != null && `backward ${duration(node.backward_seconds)}`,
-    !node.exact && `The mean of these candidates: ${node.candidates.join(", ")}`,
+    !node.exact && (node.candidates.length ? `The mean of these candidates: ${node.candidates.join(", ")}`
+      : "Some of its time may be in a fused kernel that could not be placed."),
     ...Object.entries(node.memory_bytes).map(([kind, size]) => `${kind} ${bytes(size)}`),
+    ...Object.entries(node.by_device ?? {}).map(([device, share]) =>
+      `on ${device}: ${duration(secondsOf(share))}, ${bytes(sum(Object.values(share.memory_bytes)))}`),
   ].filter(Boolean).join("\n");
 }
 
@@ -113,7 +117,7 @@ function drawBox(box, slowest, slowLayers, toggle) {
     doubt: box.nodes.some((member) => !member.exact), slow: box.nodes.some((member) => slowLayers.has(member.layer)),
   };
   const shorten = (text, length) => (text.length > length ? `…${text.slice(1 - length)}` : text);
-  const detail = box.parts ? `${box.nodes.length} operators` : `${node.operator} ${node.input_shapes[0]?.join("×") ?? ""}`;
+  const detail = box.parts ? `${box.nodes.length} operators` : `${node.fused?.length ? `${node.fused.length} fused` : node.operator} ${node.input_shapes[0]?.join("×") ?? ""}`;
   return el("g", {
     class: Object.keys(classes).filter((name) => classes[name]).join(" "),
     transform: `translate(${box.x},${box.y})`, onclick: () => fold && toggle(fold.name),

@@ -104,6 +104,9 @@ function copiesCard(key, profile) {
       ["time", (row) => duration(row.total_seconds)],
       ["bytes", (row) => bytes(row.bytes)],
     ]),
+    ...profile.copies.filter((copy) => Object.keys(copy.reasons ?? {}).length).map((copy) =>
+      note(`${copy.direction.replaceAll("_", " ")}: ${Object.entries(copy.reasons).sort((one, other) => other[1] - one[1])
+        .map(([reason, size]) => `${reason} ${bytes(size)}`).join(", ")}`)),
     profile.live && note("Bytes and time cover different copies."));
 }
 

@@ -1,0 +1,1 @@
+"""Counts the bytes that MXNet copies. The profiler times copies, but gives no sizes."""
