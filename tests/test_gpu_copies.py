@@ -9,9 +9,11 @@ from mxnet_exporter.model.records import Copy
 from mxnet_exporter.model.report import Profile
 from support.processes import ROOT, run
 
+PROGRAM = ROOT / "tests/programs/gpu/copies.py"
+
 
 def measured(python, *scenarios):
-    output = run(python, ROOT / "tests/programs/gpu/copies.py", json.dumps(scenarios)).stdout
+    output = run(python, PROGRAM, json.dumps(scenarios)).stdout
     results = json.loads(output)
     for scenario, result in zip(scenarios, results):
         assert {way: size for way, size in result["ours"].items() if "gpu" in way} == result["true"], scenario
@@ -37,13 +39,23 @@ def test_any_use_of_a_kvstore(gpu_python):
 
 
 def test_files_graphs_and_what_cannot_be_counted(gpu_python):
-    names = ("checkpoints", "parameter_files", "within", "split_blocks", "split_symbol", "compressed")
-    saved, parameters, within, blocks, symbol, compressed = measured(gpu_python, *([name] for name in names))
+    names = ("checkpoints", "parameter_files", "within", "split_blocks", "split_symbol", "odds_and_ends", "compressed")
+    saved, parameters, within, blocks, symbol, _, compressed = measured(gpu_python, *([name] for name in names))
     assert saved["reasons"] == {"gpu_to_cpu checkpoint": 2e7, "cpu_to_gpu checkpoint": 3e7}
     assert parameters["reasons"]["gpu_to_cpu checkpoint"] == parameters["true"]["gpu_to_cpu"]
     assert within["true"] == {"within_gpu": 1e7}
-    assert blocks["reasons"]["gpu_to_gpu graph"] == symbol["reasons"]["gpu_to_gpu graph"] == 5 * 2 * 64 * 4096 * 4
+    activation = 64 * 4096 * 4
+    assert symbol["reasons"]["gpu_to_gpu graph"] == 10 * activation
+    assert blocks["reasons"]["gpu_to_gpu graph"] == 9 * activation  # the first is not yet known to have a gradient
+    assert blocks["reasons"]["gpu_to_cpu results"] == 5 * activation
     assert (symbol["complete"], compressed["complete"]) == (1, 0)
+
+
+def test_gradients_given_to_an_executor(gpu_python):
+    (result,) = json.loads(run(gpu_python, PROGRAM, json.dumps([["given_gradients"]])).stdout)
+    size = 64 * 512 * 4
+    assert result["true"] == {"cpu_to_gpu": size, "within_gpu": size}  # the second is an operator's own copy
+    assert result["reasons"] == {"cpu_to_gpu graph": size}
 
 
 @pytest.mark.fast

@@ -66,6 +66,33 @@ def test_a_slow_gpu_shows_in_its_layers(gpu_python):
     assert slow > 2 * fast
 
 
+def test_a_fused_gradient_whose_first_output_is_unused(gpu_python):
+    program = script(
+        """
+        import mxnet as mx, standin
+        net, loss, x = mx.gluon.nn.Dense(64), mx.gluon.loss.L2Loss(), mx.nd.ones((64, 64), mx.gpu())
+        net.initialize(ctx=mx.gpu()), loss.hybridize(), standin.slow(1000, kernel="FusedKernel")
+        trainer = mx.gluon.Trainer(net.collect_params(), "sgd")
+        while True:
+            with mx.autograd.record():
+                losses = loss(net(x), x)
+            losses.backward(), trainer.step(1), losses.asnumpy()
+        """
+    )
+    with watching(gpu_python, program) as watch:
+        nodes = eventually(lambda: watch.profiles() and get_json(f"{watch.url}/graph.json")["nodes"], 90)
+    [group] = [node for node in nodes if node["fused"]]
+    assert group["exact"] and group["backward_seconds"] > 0.002
+
+
+@pytest.mark.parametrize("before", ["pass", "mx.nd.ones(1, mx.gpu(0)).wait_to_read()"])
+def test_a_gpu_that_others_have_filled(gpu_python, monkeypatch, before):
+    monkeypatch.setenv("STANDIN_OTHERS_MB", "15900")
+    program = script(f"import mxnet as mx\n{before}\nmx.nd.ones((10_000, 10_000), mx.gpu(1)).wait_to_read()")
+    [profile] = watched(gpu_python, program, status=1).profiles
+    assert profile["diagnoses"][0]["where"] == "gpu/1" and "Other processes" in profile["diagnoses"][0]["advice"]
+
+
 @pytest.mark.parametrize("words", ["", "caught two", "asked two"])
 def test_out_of_memory(gpu_python, monkeypatch, words):
     monkeypatch.setenv("STANDIN_OTHERS_MB", "100")
@@ -80,6 +107,14 @@ def test_out_of_memory(gpu_python, monkeypatch, words):
     assert next(iter(evidence["largest_layers"])) == "dense1"
     if "asked" not in words:
         assert 1.5e9 < evidence["arrays_bytes"] < int(done.stdout) * 1.001
+
+
+def test_out_of_memory_at_the_first_call(gpu_python, monkeypatch):
+    monkeypatch.setenv("STANDIN_MEMORY_MB", "2000")
+    done = watched(gpu_python, "-c", "import mxnet as mx; mx.nd.empty((2000, 1000, 1000), mx.gpu(1))", status=1)
+    [diagnosis] = done.profiles[0]["diagnoses"]
+    assert (diagnosis["code"], diagnosis["where"]) == ("out_of_memory", "gpu/1")
+    assert diagnosis["evidence"]["requested_bytes"] == 8e9
 
 
 def test_running_out_of_memory_is_an_alert(stack, gpu_python):

@@ -24,9 +24,10 @@ TRAIN = """
     for _ in range(300):
         step()
         time.sleep(0.004)
+    step()
     print("ready", flush=True)
-    while sys.argv[1].startswith("SIG"):
-        step()
+    while sys.argv[1].startswith("SIG"):  # not in a step: Python drops a Ctrl-C that lands in an NDArray's __del__
+        time.sleep(0.1)
     if sys.argv[1] == "exception":
         raise KeyError("mine")
     if sys.argv[1] == "status":
@@ -65,14 +66,9 @@ def test_endings(ending, status):
     def end(*command):
         with running(*command, script(TRAIN), ending, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             assert process.stdout.readline() == b"ready\n"
-            while process.poll() is None:
-                if ending.startswith("SIG"):  # Python drops a Ctrl-C that lands in an NDArray's __del__
-                    process.send_signal(getattr(signal, ending))
-                try:
-                    process.wait(20)
-                except subprocess.TimeoutExpired:
-                    assert b"__del__" in os.read(process.stderr.fileno(), 10000)
-            return process.returncode
+            if ending.startswith("SIG"):
+                process.send_signal(getattr(signal, ending))
+            return process.wait(60)
 
     assert end(*UNDER_EXPORTER) == end(sys.executable) == status
     assert os.listdir() == ["train.py"]

@@ -1,6 +1,7 @@
 """From operator to layer, on real networks. benchmarks/layers.py checks every layer of larger ones."""
 
 import gzip
+import os
 import time
 from pathlib import Path
 from urllib.error import HTTPError
@@ -157,6 +158,7 @@ def test_a_graph_that_changes_and_mapping_only_on_request():
 @pytest.mark.parametrize("mode", MODES)
 @in_child
 def test_mapping_again_and_again_leaks_nothing(mode):
+    os.environ["MXNET_CPU_TEMP_COPY"] = "1"  # else each copy of a graph is dealt the next of four workspaces
     exporter = mxnet_exporter.start(port=0, layers="request")
     import mxnet as mx
 

@@ -35,7 +35,7 @@ def is_helper() -> bool:
 def does_own_work(probe: Probe, helper: bool, window: Window) -> bool:
     if is_loader_worker():
         return False
-    if probe.job.role.has_network:
+    if probe.job.role.has_network or window.out_of_memory:
         return True
     has_calls = calls_in(window.table)[1] > 0
     return not helper and (

@@ -235,7 +235,8 @@ class Probe:
             if source.present:
                 self._read(source, window)
         calls, scripts_calls = calls_in(window.table)
-        self._state = "running" if window.steps or window.inferences or scripts_calls else self._state
+        if window.steps or window.inferences or scripts_calls or window.out_of_memory:
+            self._state = "running"
         window.state, window.trace_cpu_seconds = final_state or self._state, self._trace_cpu
         window.sources = {name: health.report() for name, health in list(job.healths.items())}
         fragment, profiling.fragment = profiling.fragment, None

@@ -20,7 +20,7 @@ def exhaustion_of(
     """MXNet's message names no device. With one GPU in use there is no doubt."""
     used = {gpu.device for gpu in failure.gpus if gpu.in_use} | {name for name in memory if name.startswith("gpu")}
     found = Exhaustion(failure.time, window.elapsed, failure.device, failure.is_device_certain, failure.requested_bytes)
-    if len(used) == 1 and not found.is_device_certain:
+    if len(used) == 1 and found.device in (None, *used) and not found.is_device_certain:
         found.device = next(iter(used))
         found.is_device_certain = found.device is not None
     if found.device is None:

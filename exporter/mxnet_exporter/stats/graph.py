@@ -105,7 +105,7 @@ class TimedGraph:
 
     @property
     def attributed_share(self) -> float | None:
-        return self.exact_seconds / self.work_seconds if self.work_seconds else None
+        return min(self.exact_seconds / self.work_seconds, 1.0) if self.work_seconds else None
 
     def critical_path(self) -> set[int]:
         """The chain of dependent nodes that takes longest."""

@@ -86,7 +86,9 @@ def split_blocks():
             unused = x.as_in_context(mx.gpu(1))
             for layer, place in zip(layers, places):
                 x = layer(x.as_in_context(place))
+            logged = x.as_in_context(mx.cpu())
         x.backward()
+        logged.wait_to_read()
         unused.wait_to_read()
 
 
@@ -100,6 +102,20 @@ def split_symbol():
     for _ in range(5):
         executor.forward(is_train=True)
         executor.backward()
+
+
+def odds_and_ends():
+    mx.nd.ones((1000, 1000), mx.gpu(0)).astype("float16")
+    store, arrays = mx.kv.create("device"), [mx.nd.ones(100_000, mx.gpu(index)) for index in range(2)]
+    store.init(1, arrays[0])
+    store.push([1, 1], arrays)
+    store.pull([1, 1], arrays)
+
+
+def given_gradients():
+    executor = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=512).simple_bind(mx.gpu(0), data=BATCH.shape)
+    executor.forward(is_train=True)
+    executor.backward(mx.nd.ones((64, 512)))
 
 
 def compressed():

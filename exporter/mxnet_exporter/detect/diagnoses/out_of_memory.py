@@ -31,19 +31,18 @@ def _failure(found: Exhaustion) -> str:
 
 
 def _holders(found: Exhaustion) -> str:
-    parts = [
-        f"{holder} {size(round(held, -5))}"
-        for holder, held in (
-            ("MXNet's arrays held up to", found.arrays_bytes),
-            ("its pool and CUDA's context", found.pool_bytes),
+    sentences = []
+    if found.arrays_bytes is not None:
+        sentences.append(f"MXNet's arrays had held up to {size(found.arrays_bytes)}.")
+    if found.used_bytes is not None and found.total_bytes is not None:
+        holders = (
+            ("MXNet's pool and CUDA's context", found.pool_bytes),
             ("other processes", found.other_processes_bytes),
         )
-        if held is not None
-    ]
-    if found.used_bytes is not None and found.total_bytes is not None:
-        parts.append(f"in all, {size(found.used_bytes)} of {size(found.total_bytes)} were in use")
-    text = "; ".join(parts)
-    return text and f"{text[0].upper()}{text[1:]}."
+        shares = "".join(f", {held / 1e6:,.0f} MB by {holder}" for holder, held in holders if held is not None)
+        used = f"{size(found.used_bytes)} of {size(found.total_bytes)}"
+        sentences.append(f"Just after the error, {used} were in use{shares}.")
+    return " ".join(sentences)
 
 
 def _layers(found: Exhaustion) -> str:

@@ -1,9 +1,7 @@
-"""Copies of single arrays: those that Python asks for, their gradients, and saving and loading."""
+"""Copies of single arrays: those that Python asks for, and saving and loading."""
 
 from __future__ import annotations
 
-import ctypes
-from collections import Counter
 from typing import Any, Iterable
 
 from ...model.copies import CHECKPOINT, GRAPH, INPUT, OTHER, RESULTS
@@ -12,25 +10,25 @@ from ..mxnet.marks import Handle
 from ..patches import Patches
 from .ledger import Ledger, direction_of
 from .reasons import reason_and_caller
+from .recorded import RecordedCopies
 
 _HOST = "cpu/0"
 _USUAL_REASONS = {"cpu_to_gpu": INPUT, "gpu_to_cpu": RESULTS}
-_MOST_CALL_SITES = 1000
 
 
 class ArrayHooks:
     def __init__(self, mx: Any, patches: Patches, ledger: Ledger, has_gpus: bool) -> None:
         self._mx, self._ledger, self._arrays, self._has_gpus = mx, ledger, Arrays(mx), has_gpus
-        self._owed: Counter[tuple[str, str]] = Counter()  # the gradients that the next backward pass copies back
-        self._differentiated: dict[tuple[object, ...], bool] = {}
+        self._recorded: RecordedCopies | None = None
         patches.wrap(mx.nd.NDArray, "asnumpy", ledger.after(self._to_numpy))
         patches.wrap(mx.nd.NDArray, "_sync_copyfrom", ledger.after(self._from_numpy))
         for kind in (mx.nd.NDArray, mx.np.ndarray, mx.nd.sparse.BaseSparseNDArray):
             if "copyto" in vars(kind):
                 patches.wrap(kind, "copyto", ledger.after(self._between_arrays))
         if has_gpus and mx.__version__.startswith("1."):
+            self._recorded = RecordedCopies(mx, ledger)
+            patches.wrap(mx.base._LIB, "MXAutogradBackwardEx", ledger.before(self._recorded.before_backward))
             for name, count in (
-                ("MXAutogradBackwardEx", self._backward),
                 ("MXNDArraySave", self._saved),
                 ("MXNDArrayLoad", self._loaded),
                 ("MXNDArrayLoadFromBuffer", self._loaded_from_buffer),
@@ -57,30 +55,11 @@ class ArrayHooks:
         source, target = self._device(array), self._device(result)
         size = self._arrays.bytes(array.handle, array.shape)
         reason, caller = reason_and_caller(_USUAL_REASONS.get(direction_of(source, target), OTHER))
-        if source != target and size and caller and self._mx.autograd.is_recording():
-            call_site = (caller.f_code.co_filename, caller.f_lineno, source, target)
-            if self._has_gradient(result, call_site):
-                reason = GRAPH
-                self._owed[target, source] += size
+        if source == target != _HOST and array.dtype != result.dtype:  # a cast, which a kernel makes
+            return
+        if self._recorded and source != target and size and caller and self._mx.autograd.is_recording():
+            reason = GRAPH if self._recorded.add(result.handle, caller, source, target, size) else reason
         self._ledger.add(source, target, size, reason)
-
-    def _has_gradient(self, array: Any, call_site: tuple[object, ...]) -> bool:
-        """Asked once for each place in the script, since MXNet answers by copying the whole graph."""
-        if call_site not in self._differentiated:
-            if len(self._differentiated) >= _MOST_CALL_SITES:
-                self._ledger.uncounted.add("gradients that cross devices")
-                return False
-            lib, symbol = self._mx.base._LIB, ctypes.c_void_p()
-            self._differentiated[call_site] = not lib.MXAutogradGetSymbol(array.handle, ctypes.byref(symbol))
-            if symbol:
-                lib.MXSymbolFree(symbol)
-        return self._differentiated[call_site]
-
-    def _backward(self, status: int, *_: Any) -> None:
-        if self._owed:
-            owed, self._owed = self._owed, Counter()
-            for (source, target), size in () if status else owed.items():
-                self._ledger.add(source, target, size, GRAPH)
 
     def _saved(self, status: int, _name: Any, _count: Any, handles: Any, *_: Any) -> None:
         self._stored(() if status else handles, loading=False)

@@ -1,4 +1,4 @@
-"""The copies inside a symbol that `group2ctx` spreads over several devices."""
+"""An executor's copies: of the gradients that it is given, and between the devices of a `group2ctx`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any, Iterator, NamedTuple
 
 from ...model.copies import GRAPH
 from ...model.symbol import SymbolGraph
+from ..mxnet.arrays import Arrays
 from ..mxnet.symbols import graph_in
 from ..patches import Patches
 from .ledger import Ledger
@@ -23,7 +24,7 @@ class Crossing(NamedTuple):
 
 class ExecutorHooks:
     def __init__(self, mx: Any, patches: Patches, ledger: Ledger) -> None:
-        self._mx, self._ledger = mx, ledger
+        self._mx, self._ledger, self._arrays = mx, ledger, Arrays(mx)
         patches.wrap(mx.executor.Executor, "forward", ledger.after(self._forward))
         patches.wrap(mx.executor.Executor, "backward", ledger.after(self._backward))
 
@@ -34,7 +35,13 @@ class ExecutorHooks:
             for crossing in getattr(executor.handle, _CROSSINGS):
                 self._ledger.add(crossing.source, crossing.target, crossing.size, GRAPH)
 
-    def _backward(self, _result: Any, executor: Any, /, *_: Any, **__: Any) -> None:
+    def _backward(self, _result: Any, executor: Any, /, out_grads: Any = None, is_train: bool = True) -> None:
+        if isinstance(out_grads, dict):
+            out_grads = [out_grads[name] for name in executor._symbol.list_outputs()]
+        given = [out_grads] if isinstance(out_grads, self._mx.nd.NDArray) else out_grads or ()
+        for gradient, output in zip(given, executor.outputs):
+            size = self._arrays.bytes(gradient.handle, gradient.shape)
+            self._ledger.add(self._arrays.device(gradient.handle), self._arrays.device(output.handle), size, GRAPH)
         for crossing in getattr(executor.handle, _CROSSINGS, ()):
             if crossing.has_gradient:
                 self._ledger.add(crossing.target, crossing.source, crossing.size, GRAPH)
@@ -50,17 +57,15 @@ class ExecutorHooks:
             (head[0], head[1]): prod(shape) * dtype(kind).itemsize
             for head, shape, kind in zip(graph.heads, shapes, types)
         }
-        variables = {name: _name(array.context) for name, array in {**arguments, **executor.aux_dict}.items()}
-        groups = {group: _name(context) for group, context in executor._group2ctx.items()}
+        variables = {
+            name: self._arrays.device(array.handle) for name, array in {**arguments, **executor.aux_dict}.items()
+        }
+        groups = {group: f"{place.device_type}/{place.device_id}" for group, place in executor._group2ctx.items()}
         trained = {name for name, gradient in executor.grad_dict.items() if gradient is not None}
         return [
             Crossing(source, target, sizes[output], has_gradient)
             for output, source, target, has_gradient in set(_crossings(graph, variables, groups, trained))
         ]
-
-
-def _name(context: Any) -> str:
-    return f"{context.device_type}/{context.device_id}"
 
 
 def _crossings(

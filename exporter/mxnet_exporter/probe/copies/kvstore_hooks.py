@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Iterator
+from typing import Any, Iterable
 from weakref import WeakKeyDictionary
 
 from ...model.copies import GRADIENTS, PARAMETERS
@@ -61,14 +61,16 @@ class KvstoreHooks:
             setattr(handle, _BUFFER, buffer)
         return buffer
 
-    def _by_key(self, keys: Any, values: Any) -> Iterator[tuple[Key, list[Buffer]]]:
-        if isinstance(keys, (list, tuple)):
-            for key, value in zip(keys, values):
-                yield from self._by_key(key, value)
-        elif isinstance(values, self._array_type):
-            yield keys, [self._buffer(values)]
-        elif values:
-            yield keys, list(map(self._buffer, values))
+    def _by_key(self, keys: Any, values: Any) -> Iterable[tuple[Key, list[Buffer]]]:
+        """A key that is listed twice has both its values."""
+        if not isinstance(keys, (list, tuple)):
+            buffers = list(map(self._buffer, [values] if isinstance(values, self._array_type) else values))
+            return [(keys, buffers)] if buffers else []
+        grouped: dict[Key, list[Buffer]] = {}
+        for pair in zip(keys, values):
+            for key, buffers in self._by_key(*pair):
+                grouped.setdefault(key, []).extend(buffers)
+        return grouped.items()
 
     # These take the arguments of the kvstore's own methods, under the same names.
 

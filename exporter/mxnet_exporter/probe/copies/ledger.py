@@ -38,18 +38,33 @@ class Ledger:
             reasons.setdefault(direction, {})[reason] = size
         return reasons
 
+    def _guarded(self, count: Callable[..., None], arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+        if self.is_open and self._health.on:
+            try:
+                count(*arguments, **named)
+            except Exception as error:
+                self._health.failed(ours(error))
+                self.uncounted.add("the time for which counting was off")
+
+    def before(self, count: Callable[..., None]) -> Callable[[Function], Function]:
+        """A wrapper that first calls `count` with the same arguments."""
+
+        def wrap(original: Function) -> Function:
+            def counted(*arguments: Any, **named: Any) -> Any:
+                self._guarded(count, arguments, named)
+                return original(*arguments, **named)
+
+            return counted
+
+        return wrap
+
     def after(self, count: Callable[..., None]) -> Callable[[Function], Function]:
         """A wrapper that calls `count` with the result and the arguments of each call that returns."""
 
         def wrap(original: Function) -> Function:
             def counted(*arguments: Any, **named: Any) -> Any:
                 result = original(*arguments, **named)
-                if self.is_open and self._health.on:
-                    try:
-                        count(result, *arguments, **named)
-                    except Exception as error:
-                        self._health.failed(ours(error))
-                        self.uncounted.add("the time for which counting was off")
+                self._guarded(count, (result, *arguments), named)
                 return result
 
             return counted

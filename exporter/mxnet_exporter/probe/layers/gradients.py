@@ -21,12 +21,13 @@ def gradient_visits(
     named = _named(outputs, nodes, members)
     fused = _FusedGradients(nodes, members, named)
     owners: dict[str | None, list[int]] = {}  # by device
+    kernel = None
     for time, output in enumerate(outputs):
-        kernel = fused_name(output)
+        kernel, before = fused_name(output), kernel
         if time in named:
             owners[output.device] = [named[time][0]]
         elif kernel and BACKWARD in kernel[0]:
-            if not kernel[1]:
+            if not (before and before[0] == kernel[0] and before[1] < kernel[1]):  # an unused output is not shown
                 owners[output.device] = fused.owners(kernel[0], output.device, time)
         elif not kernel and not output.name.startswith("sum_grad"):  # a sum adds the gradient that has just come
             owners[output.device] = []

@@ -47,7 +47,7 @@ class GpuSource(Source):
         self._absent = False
         self._nvml: Any = pynvml
         self._samplers: list[GpuSampler] = []
-        self._stopping = threading.Event()
+        self._stopping, self._look_now, self._looked = threading.Event(), threading.Event(), threading.Event()
         self._started_at = time.monotonic()
         job.read_gpus_now = self._read_now
         start_thread("nvml", self._run)
@@ -92,13 +92,14 @@ class GpuSource(Source):
 
     def _follow_uses(self) -> None:
         cuda, uses, samplers = Cuda(), Uses(), self._samplers
-        while True:
+        while not self._stopping.is_set():
             listing_us = {sampler.index for sampler in samplers if sampler.lists_us}
             found = uses.update([sampler.uuid for sampler in samplers], cuda.devices(), listing_us, os.environ)
             for sampler in samplers:
                 sampler.follow(found.get(sampler.index))
-            if self._stopping.wait(_SECONDS_BETWEEN_LOOKS):
-                return
+            self._looked.set()
+            if self._look_now.wait(_SECONDS_BETWEEN_LOOKS):
+                self._look_now.clear()
 
     def _watch_xids(self) -> None:
         nvml = self._nvml
@@ -120,7 +121,12 @@ class GpuSource(Source):
 
     def _read_now(self, patience: float) -> list[GpuReading]:
         """Those that give a new reading in time."""
-        deadline, ours = time.monotonic() + patience, [(one, one.use) for one in self._samplers]
+        deadline = time.monotonic() + patience
+        self._looked.clear()
+        self._look_now.set()
+        if self._absent or not self._looked.wait(patience):
+            return []
+        ours = [(one, one.use) for one in self._samplers]
         for sampler, _ in ours:
             sampler.wake()
         return [one.reading(use) for one, use in ours if use and one.sampled.wait(deadline - time.monotonic())]

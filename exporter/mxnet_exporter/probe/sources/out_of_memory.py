@@ -14,8 +14,8 @@ from ...model.window import OutOfMemory, Window
 from ..patches import Function, Patches
 from .source import Source
 
-_FAILED_ALLOCATION = re.compile(rb"out of memory|STATUS_ALLOC_FAILED|CUDA_ERROR_OUT_OF_MEMORY")
-_PATIENCE_SECONDS = 0.2  # for the driver's figures
+_FAILED_ALLOCATION = re.compile(rb"(cudaMalloc|CUDA)\b.*out of memory|STATUS_ALLOC_FAILED|CUDA_ERROR_OUT_OF_MEMORY")
+_PATIENCE_SECONDS = 0.5  # for the driver's figures
 _SECONDS_APART = 1.0  # one failure is raised by every array that depends on it
 
 
