@@ -105,6 +105,28 @@ def test_gradients_of_layers_without_weights_in_parallel_imperative_branches(wid
     assert max(activations, key=lambda node: node["backward_seconds"]) is activations[wide]
 
 
+@pytest.mark.parametrize("mode", ["imperative", "hybridized", "static"])
+@in_child
+def test_the_conversion_of_a_layers_weights_counts_with_it(mode):
+    """Inference leaves a convolution's weights in another layout, and training converts them back."""
+    exporter = mxnet_exporter.start(port=0, mode="full")
+    from mxnet.gluon import nn
+
+    import workloads
+
+    net, shape = nn.HybridSequential(prefix=""), (1, 64, 3, 3)
+    net.add(*(nn.Conv2D(256, 3, padding=1, activation="relu", prefix=f"{name}_") for name in "abc"), nn.Dense(10))
+    loop, data = workloads.loop_in(mode, net, shape, "sgd"), workloads.batch(shape)
+    for _ in range(25):
+        loop.train(*data)
+        loop.validate(*data)
+        exporter.flush()
+    events = get_json(f"{exporter.url}/trace.json")["traceEvents"]
+    layers = [event.get("args", {}).get("layer") for event in events if event["name"] == "Reorder2Default"]
+    named = "".join(filter(None, layers))
+    assert named and named == "abc" * (len(named) // 3), layers
+
+
 @pytest.mark.parametrize("backbone", ["frozen", "detached"])
 @in_child
 def test_a_serialized_step_keeps_no_activation_that_autograd_lets_go(backbone):

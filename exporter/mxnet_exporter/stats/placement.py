@@ -15,6 +15,8 @@ from .order import Order
 
 _NEAR_TIE = 50  # µs; on two worker threads, marks this close may swap
 _SUMS = ("add_n", "_grad_add")
+_CONVERSIONS = ("Reorder", "Reorder2Default")
+_CONVERTERS = ("Convolution", "Deconvolution", "FullyConnected")
 _MOST_DOUBTS = 8  # of a call's candidates that are looked at, which keeps the work linear
 
 
@@ -48,6 +50,7 @@ def place_serialized(layer_map: LayerMap, calls: Sequence[Call], order: Order) -
         ]
         if len(inside) == 1:
             placed[id(inside[0])] = Placement(inside[0], [visit.node, *visit.others], visit.backward)
+    placed.update((id(one.call), one) for one in _place_conversions(calls, placed))
     everything = range(len(layer_map.nodes))
     whole = Segment(layer_map.start, layer_map.end, [(0, len(everything))])
     whole.marked = dict(zip(everything, everything)) if layer_map.gradients_marked else {}
@@ -66,6 +69,17 @@ def place_serialized(layer_map: LayerMap, calls: Sequence[Call], order: Order) -
         if segment.backward:
             placed.update((id(one.call), one) for one in _place_sums(work, placed, layer_map.nodes, order))
     return list(placed.values())
+
+
+def _place_conversions(calls: Iterable[Call], visited: Mapping[int, Placement]) -> list[Placement]:
+    """On the CPU, a layer queues a change of its weights' layout. In a serialized step that runs right after it."""
+    placements = []
+    latest: dict[object, Call] = {}  # by thread
+    for call in (call for call in calls if is_network_work(call.name)):
+        before, latest[call.thread] = latest.get(call.thread), call
+        if call.name in _CONVERSIONS and before and id(before) in visited and unwrapped(before.name) in _CONVERTERS:
+            placements.append(visited[id(before)]._replace(call=call))
+    return placements
 
 
 def _place_rest(calls: Iterable[Call], among: Container[int], order: Order) -> Iterator[Placement]:
