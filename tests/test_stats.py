@@ -140,10 +140,12 @@ def test_the_true_node_is_always_a_candidate(monkeypatch, run, remembered, backw
         assert len(found) == len(placements) and all(ran[one.call.start] in one.candidates for one in found)
 
 
-def test_what_ran_in_between_can_tell_two_branches_apart():
-    nodes = [Node("left", "A"), Node("gate", "B"), Node("right", "A", ["gate"])]
+@pytest.mark.parametrize(("gate_needs", "right_needs"), [([], ["gate"]), (["left"], [])])
+def test_what_ran_in_between_can_tell_two_branches_apart(gate_needs, right_needs):
+    nodes = [Node("left", "A"), Node("gate", "B", gate_needs), Node("right", "A", right_needs)]
     order = ordering.Order(nodes)
     either = order.candidates([0, 2], "A")
     calls = [Placement(Call(time, 1, "", ""), one, False) for time, one in enumerate((either[0], [1], either[1]))]
     assert either == [(0, 2)] * 2
-    assert [list(one.candidates) for one in narrowed(calls, range(3), order, False)] == [[0], [1], [2]]
+    found = {one.call.start: list(one.candidates) for one in narrowed(calls, range(3), order, False)}
+    assert found == {0: [0], 1: [1], 2: [2]}

@@ -1,4 +1,4 @@
-"""Narrows doubtful placements by time: a node cannot run before the nodes that it depends on."""
+"""Narrows doubtful placements by time: a node runs after its inputs, and before its users."""
 
 from __future__ import annotations
 
@@ -26,15 +26,20 @@ class _Group:
 
 def narrowed(placements: Iterable[Placement], nodes: Iterable[int], order: Order, backward: bool) -> list[Placement]:
     """For the calls of one pass through `nodes`. A node that has no call among them holds up no other."""
-    ordered = sorted(placements, key=lambda placement: placement.call.start)
+    among = set(nodes)
+    from_the_first = _swept(sorted(placements, key=lambda one: one.call.start), among, order, backward)
+    last_first = sorted(from_the_first, key=lambda one: -one.call.start - one.call.duration)
+    return _swept(last_first, among, order, not backward)
+
+
+def _swept(ordered: list[Placement], nodes: set[int], order: Order, backward: bool) -> list[Placement]:
+    """Goes through the calls in one direction. With time reversed, so is every dependency."""
     shared = {id(one.candidates): one.candidates for one in ordered if len(one.candidates) > 1}
     groups = {key: _Group(members) for key, members in shared.items()}
     if not groups:
         return ordered
     group_of = {index: group for group in groups.values() for index in group.left}
-    frontier = _Frontier(
-        set(nodes), order, backward, {index for one in ordered for index in one.candidates[:1]}, group_of
-    )
+    frontier = _Frontier(nodes, order, backward, {index for one in ordered for index in one.candidates[:1]}, group_of)
     result = []
     for placement in ordered:
         group = groups.get(id(placement.candidates))
