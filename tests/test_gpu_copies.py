@@ -72,3 +72,11 @@ def test_advice_follows_the_reason(reasons, words):
     copies = [Copy("gpu_to_cpu", 1, 2.0, 10, reasons), Copy("cpu_to_gpu", 1, 0.1, 99, {"input": 99})]
     [diagnosis] = diagnosed(Profile("job", copies=copies, seconds_by_kind={"copy": 2.1, "compute": 1})).diagnoses
     assert words in diagnosis.advice
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("direction", ["gpu_to_cpu", "gpu_to_gpu", "cpu_to_cpu"])
+def test_another_kvstore_is_advised_only_where_gradients_leave_the_gpus(direction):
+    copies = [Copy(direction, 1, 2.0, 10, {"gradients": 10})]
+    [diagnosis] = diagnosed(Profile("job", copies=copies, seconds_by_kind={"copy": 2, "compute": 1})).diagnoses
+    assert ("kvstore" in diagnosis.advice) == (direction == "gpu_to_cpu")

@@ -13,15 +13,12 @@ from ...units import duration
 _BY_REASON = {
     INPUT: ("input batches", "Copy each batch once, in its smallest type, and set pin_memory=True on the DataLoader."),
     RESULTS: ("results read back", "Call asnumpy() less often, and reduce results on the device before reading them."),
-    GRADIENTS: (
-        "gradient exchange",
-        "Give each device a larger batch, or accumulate gradients over several. "
-        "Between GPUs, kvstore='device' or 'nccl' is faster than 'local'.",
-    ),
+    GRADIENTS: ("gradient exchange", "Give each device a larger batch, or accumulate gradients over several batches."),
     CHECKPOINT: ("saving and loading", "Save less often."),
     PARAMETERS: ("setting and reading parameters", "Keep the parameters on their device between steps."),
     GRAPH: ("the network's own, between its devices", "Split the network where its activations are small."),
 }
+_THROUGH_THE_HOST = "A kvstore with 'device' in its name adds up the gradients of several GPUs without the CPU."
 _UNKNOWN_ADVICE = "Create arrays on the device that uses them, copy each batch once, and call asnumpy() less often."
 
 
@@ -36,6 +33,8 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
         words, advice = _BY_REASON.get(reason or "", ("", _UNKNOWN_ADVICE))
         if not words and direction == "gpu_to_gpu":
             advice = f"If the copies between GPUs are gradient exchange: {_BY_REASON[GRADIENTS][1]}"
+        elif reason == GRADIENTS and direction in ("cpu_to_gpu", "gpu_to_cpu"):
+            advice += f" {_THROUGH_THE_HOST}"
         yield Diagnosis(
             "copies_dominate",
             WARNING,
