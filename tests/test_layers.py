@@ -127,6 +127,42 @@ def test_the_conversion_of_a_layers_weights_counts_with_it(mode):
     assert named and named == "abc" * (len(named) // 3), layers
 
 
+@pytest.mark.parametrize("mode", ["imperative", "hybridized"])
+@in_child
+def test_a_later_stretch_holds_none_of_another_devices_earlier_work(mode):
+    exporter = mxnet_exporter.start(port=0, mode="full")
+    import mxnet as mx
+    from mxnet.gluon import nn
+
+    from mxnet_exporter.probe.layers.pacer import Pacer
+
+    def visit(pacer, arrays, original=Pacer.visit):
+        """The first stretch ends as the second device begins."""
+        pacer._stretch_ends = 0 if current is small and not pacer.first_visit else float("inf")
+        return original(pacer, arrays)
+
+    Pacer.visit, current = visit, None
+    devices, net = [mx.cpu(1), mx.cpu(0)], nn.HybridSequential()
+    # Dense layers would keep the devices in step, since they share their scratch memory.
+    net.add(*(nn.HybridLambda(lambda F, x: F.sin(x)) for _ in range(12)), nn.Dense(4))
+    net.initialize(ctx=devices)
+    net.hybridize(mode == "hybridized")
+    trainer = mx.gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0})
+    large, small = mx.nd.ones((768, 384), devices[0]), mx.nd.ones((4, 384), devices[1])
+
+    def step():
+        nonlocal current
+        for current in (large, small):
+            with mx.autograd.record():
+                loss = net(current).sum()
+            loss.backward()
+        trainer.step(772)
+        mx.nd.waitall()
+
+    share = train_until(exporter, step, lambda: scrape(exporter.url)("layer_attributed_ratio"))
+    assert share > 0.9, share
+
+
 @pytest.mark.parametrize("backbone", ["frozen", "detached"])
 @in_child
 def test_a_serialized_step_keeps_no_activation_that_autograd_lets_go(backbone):

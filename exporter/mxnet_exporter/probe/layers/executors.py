@@ -47,6 +47,7 @@ class ExecutorFollower:
             else:
                 original(executor, is_train)
                 run.interval = recording.guarded(recording.pacer.visit, [array.handle for array in executor.outputs])
+            recording.pacer.pass_over(run.device, executor.outputs)
             return executor.outputs
 
         return forward

@@ -48,8 +48,9 @@ def note_output(recording: Recording, outputs: list[Output]) -> Handler:
 
 def end_pass(recording: Recording, backward_pass: BackwardPass, start: int, arrays: Sequence[Handle] = ()) -> None:
     """A backward pass is over once the gradients are written."""
-    pacer = recording.pacer
-    pacer.visit([*recording.gradients(), *arrays])
+    pacer, gradients = recording.pacer, recording.gradients()
+    pacer.visit([*(gradient.handle for gradient in gradients), *arrays])
+    pacer.pass_over("gradients", gradients)
     if pacer.start and pacer.end > start:
         backward_pass.interval = (max(start, pacer.start), pacer.end)
     recording.backward_passes.append(backward_pass)

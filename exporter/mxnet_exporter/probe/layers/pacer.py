@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import Callable, Sequence
+from typing import Any, Callable, Sequence
 
 from ..mxnet.marks import Fence, Handle, Marks
 from .events import Interval
@@ -24,6 +24,7 @@ class Pacer:
         self.start = self.end = self.since = 0  # of the timed stretch, and of the visit under way
         self.visits = 0
         self.stalled: Fence | None = None  # the wait that ran out of time
+        self.untimed: dict[str, Sequence[Any]] = {}  # arrays that must be written before the stretch begins
         self._marks, self._at_edge = marks, at_edge
         self._resume_at: int | None = None
         self._allowance = max(_LEAST_ALLOWANCE_SECONDS, usual_seconds / 2)
@@ -56,12 +57,19 @@ class Pacer:
             self._open()
         return not self.has_ended
 
+    def pass_over(self, source: str, arrays: Sequence[Any]) -> None:
+        """The latest arrays of a device, or the gradients. One device may still be at work when another is reached."""
+        if not self.start and self._resume_at is None:
+            self.untimed[source] = arrays
+
     def visit(self, arrays: Sequence[Handle]) -> Interval:
         """For an operator that has just been queued, and that writes these arrays."""
         number, self.visits = self.visits, self.visits + 1
         if self._resume_at is not None or number < self.first_visit - 1:
             return None
-        if not self._wait(arrays, self.seconds_left):
+        untimed, self.untimed = self.untimed, {}
+        earlier = [array.handle for latest in untimed.values() for array in latest]
+        if not self._wait([*arrays, *earlier], self.seconds_left):
             self._resume_at = number
             return None
         if not self.start:

@@ -10,7 +10,6 @@ from typing import Any, Callable, Iterable, NamedTuple, Sequence, TypeVar
 from ...faults import ours
 from ...model.symbol import MAX_NODES
 from ..mxnet.arrays import Arrays
-from ..mxnet.marks import Handle
 from .events import BackwardPass, BlockCall, Feed, GraphRun, Operation, Weight
 from .pacer import Pacer
 
@@ -156,6 +155,7 @@ class Recording:
 
     def made(self, event: int, inputs: Iterable[Any], outputs: Sequence[Any], recorded: bool) -> Link | None:
         """Notes where these outputs came from. They get a link if a gradient can flow back through them."""
+        self.pacer.pass_over(self.events[event].device, list(outputs))
         origins = [origin for origin in map(self.origin_of, inputs) if origin] if recorded else []
         parents = [origin.link for origin in origins if origin.link]
         trained = any(origin.weight and origin.weight.trained for origin in origins)
@@ -164,11 +164,11 @@ class Recording:
             self.set_origin(array, Origin(self._token, event, number, link=link))
         return link
 
-    def gradients(self) -> list[Handle]:
-        return [gradient.handle for _, _, gradient in self.weight_arrays.values() if gradient is not None]
+    def gradients(self) -> list[Any]:
+        return [gradient for _, _, gradient in self.weight_arrays.values() if gradient is not None]
 
     def let_go(self) -> None:
         """Of everything that is the script's."""
         for link in filter(None, (reference() for reference in list(self.links.values()))):
             link.output, link.parents = None, []
-        self.tracks, self.weight_arrays, self.links = {}, {}, {}
+        self.tracks, self.weight_arrays, self.links, self.pacer.untimed = {}, {}, {}, {}
