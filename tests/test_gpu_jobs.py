@@ -153,7 +153,7 @@ def test_two_gpus_under_watch_fill_every_panel_and_match_the_ledger(stack, gpu_p
     assert ledger["later_polls"][:2] == [0, 0] and min(ledger["later_polls"][2:4]) > 0
 
 
-def test_a_job_in_a_container_owns_only_the_gpu_that_it_uses(gpu_python, driver_faults, monkeypatch):
+def test_a_job_in_a_container_owns_only_the_gpu_that_it_uses(stack, gpu_python, driver_faults, monkeypatch):
     (driver_faults / "container").touch()
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,2,0")
     text = """
@@ -166,12 +166,14 @@ def test_a_job_in_a_container_owns_only_the_gpu_that_it_uses(gpu_python, driver_
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     port = free_port()
     command = (gpu_python, "-m", "mxnet_exporter", "run", "--port", port, script(text))
+    prometheus = stack.enter_context(servers.prometheus([port], speed=20))
     with running(*command, **pipes) as job:
 
         def in_use():
             return scrape(f"http://127.0.0.1:{port}").by("gpu_in_use", "uuid")
 
         eventually(lambda: in_use() == dict.fromkeys(map(uuid_of, range(4)), 0), 60)
+        eventually(lambda: len(prometheus.query("gpu:mxnet:unused")) == 4, 30)
         job.stdin.write(b"\n")
         eventually(lambda: in_use() == {uuid_of(1): 1}, 60)
         (driver_faults / "xid").touch()
