@@ -66,10 +66,11 @@ def rnn_that_spikes_on_the_same_input(port):
             states = self.lstm(self.embed(F.tile(tokens, reps=(1, self.repeats))))
             return self.out(mx.nd.slice_axis(states, axis=1, begin=0, end=1))
 
-    loop, data = workloads.GluonLoop(Spiking(256)), workloads.batch((16, 20), tokens=True)
-    loop.net.out.weight.shape = (10, 256)
+    # So wide that a spike is far above a busy machine's hiccups, among which a smaller one is not reported.
+    loop, data = workloads.GluonLoop(Spiking(512)), workloads.batch((16, 20), tokens=True)
+    loop.net.out.weight.shape = (10, 512)
     for step in itertools.count(1):
-        loop.net.repeats = 1 if step % 150 else 15
+        loop.net.repeats = 1 if step % 80 else 15
         loop.train(*data)
 
 
