@@ -1,6 +1,7 @@
 """Inferences are counted and timed, a server has no steps, and idle is not stalled."""
 
 import re
+import runpy
 import subprocess
 import sys
 import threading
@@ -172,6 +173,24 @@ def test_a_slowed_operator_in_a_server_is_named(kind):
     assert (anomaly["operator"], anomaly["pattern"]) == ("Convolution", "lasting")
     assert anomaly["layer"].startswith("depthwise") and anomaly["shape"] in ("4×32×32×32", "8×32×32×32")
     assert "model classifier" in anomaly["text"] and "a request" in anomaly["text"]
+
+
+@in_child
+def test_a_slowed_layer_is_named_though_later_requests_have_another_size():
+    exporter = mxnet_exporter.start(port=0, mode="full", interval=10, slowdown_factor=5)
+    predict = runpy.run_path(str(SERVING / "app.py"))["predict"]
+
+    def standing_after(size):
+        for _ in range(10):
+            predict(size)
+        exporter.flush()
+        return get_json(f"{exporter.url}/report.json")["profiles"][0]["live"]["standing"]
+
+    eventually(lambda: not standing_after(8) and scrape(exporter.url)("exporter_judged_calls_total") > 300, 60)
+    Path("slow").touch()
+    assert not eventually(lambda: standing_after(8), 60)[0]["layer"]
+    [anomaly] = eventually(lambda: [one for one in standing_after(1) if one["layer"]], 20)
+    assert anomaly["layer"].startswith("depthwise") and anomaly["shape"] == "8×3×32×32"
 
 
 def ready(watch):

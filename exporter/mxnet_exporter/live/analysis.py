@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import deque
 from typing import NamedTuple
 
+from msgspec import structs
+
 from ..detect.anomalies import describe
 from ..detect.culprit import culprit
 from ..detect.detector import Detector
@@ -15,7 +17,7 @@ from ..health import Health
 from ..log import logger
 from ..model.records import Call, Row, TraceBatch
 from ..model.report import LASTING, Anomaly
-from ..model.window import Node, RunInfo, Window
+from ..model.window import INFERENCE, Node, RunInfo, Window
 from ..stats.engine_steps import MOST_CALLS, by_start, mark_number
 from ..stats.graphs import Graphs
 from ..stats.snapshot import Detection
@@ -118,8 +120,11 @@ class Analysis:
             self.layers_wanted |= event.pattern == LASTING
 
     def _describe(self, pattern: str, excess: Excess) -> Anomaly:
-        graph = self.graphs.find(excess.phase, excess.usual_shape or excess.shape)
-        return describe(pattern, excess, culprit(graph, excess, self.detector.bar.trigger) if graph else None)
+        graph = own = self.graphs.find(excess.phase, excess.usual_shape or excess.shape)
+        if not own and excess.phase.startswith(INFERENCE + " "):  # a model is mapped on whatever request comes next
+            graph = self.graphs.find(excess.phase)
+        node = culprit(graph, excess, self.detector.bar.trigger) if graph else None
+        return describe(pattern, excess, structs.replace(node, input_shapes=[]) if node and not own else node)
 
     def accept_baseline(self) -> None:
         self.detector.accept()

@@ -57,10 +57,10 @@ class Graphs(NamedTuple):
                 kept.insert(0, other)
         return Graphs(tuple(kept[-_MOST_GRAPHS:])), placements
 
-    def find(self, phase: str, shape: str) -> TimedGraph | None:
-        """The latest graph for such an input, unless two different networks take it."""
-        wanted = (phase, shape_class(shape))
-        found = [graph for graph in self.all if (graph.phase, shape_class(graph.shape)) == wanted]
+    def find(self, phase: str, shape: str | None = None) -> TimedGraph | None:
+        """The latest graph for such an input, or for any, unless two different networks take it."""
+        found = [graph for graph in self.all if graph.phase == phase]
+        found = [graph for graph in found if shape is None or shape_class(graph.shape) == shape_class(shape)]
         exact = [graph for graph in found if graph.shape == shape] or found
         if len(exact) > 1:
             layers = [{node.layer for node in graph.nodes} for graph in exact]
