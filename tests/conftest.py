@@ -1,6 +1,7 @@
 """This process never imports MXNet: whatever does runs in a child, under a time limit."""
 
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -13,6 +14,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# A shell starts a background job with Ctrl-C ignored, and every child would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

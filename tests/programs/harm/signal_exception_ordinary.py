@@ -5,6 +5,7 @@ True: none is lost.
 
 import random
 import signal
+import sys
 
 import mxnet as mx
 from mxnet import autograd, gluon
@@ -24,6 +25,8 @@ def on_signal(_, frame):
     signal.setitimer(signal.ITIMER_REAL, 0.001)
 
 
+# An interrupted array complains when it is freed, and Python drops what is raised while it prints that.
+sys.unraisablehook = id
 signal.signal(signal.SIGALRM, on_signal)
 net = gluon.nn.Dense(4)
 net.initialize()

@@ -40,6 +40,8 @@ def train(steps):
 
 
 random.seed(1)
+# An interrupted array complains when it is freed, and Python drops what is raised while it prints that.
+sys.unraisablehook = id
 signal.signal(signal.SIGALRM, on_signal)
 loop, data = workloads.loop_in(sys.argv[1], workloads.mlp(4), (4, 4)), workloads.batch((4, 4))
 raised = caught = 0
