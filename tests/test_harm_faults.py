@@ -123,7 +123,7 @@ def test_100_000_names_fold():
 
 BREAKABLE = {
     "steps": "probe.loop.recorder.Recorder.add",
-    "copies": "probe.sources.copies.CopiesSource.read",
+    "copies": "probe.copies.array_hooks.ArrayHooks._device",
     "process": "probe.sources.process.ProcessSource.read",
     "profiler": "probe.mxnet.profiler.Profiler.drain",
     "layers": "probe.layers.imperative.ImperativeFollower._note",
