@@ -172,8 +172,7 @@ def test_every_query_of_every_panel_and_rule_returns_data(stack, fake_driver):
     pending |= {rule["query"] for rule in rules if rule["type"] == "recording"}
     # An alert's whole query is empty while all is well, so each series that it reads must exist.
     pending |= {name for rule in rules for name in re.findall(r"\b\w*:?mxnet[_:][\w:]+", rule["query"])}
-    on_gpus = re.compile(
-        "mxnet_diagnosis|mxnet_layer_device|mxnet_gpu_in_use.*== 0|gpu:mxnet:unused"
-    )  # test_gpu_jobs.py asks for these
+    # test_gpu_jobs.py asks for these.
+    on_gpus = re.compile("mxnet_diagnosis|mxnet_layer_device|mxnet_gpu_in_use.*== 0|gpu:mxnet:unused")
     servers.wait_for_answers(prometheus, {query for query in pending if not on_gpus.search(query)}, 150)
     assert {rule["health"] for rule in prometheus.rules()} == {"ok"}

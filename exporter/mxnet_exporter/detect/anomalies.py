@@ -5,7 +5,7 @@ from __future__ import annotations
 from .. import units
 from ..model.report import INTERMITTENT, LARGER_INPUT, LASTING, Anomaly
 from ..model.shapes import shape_text
-from ..model.window import INFERENCE, Node
+from ..model.window import Node
 from .excess import WHOLE_STEP, Excess
 
 
@@ -13,8 +13,8 @@ def describe(pattern: str, excess: Excess, node: Node | None) -> Anomaly:
     shapes = [shape_text(shape) for shape in node.input_shapes[:1] if shape] if node else []
     shape = shapes[0] if shapes and not excess.usual_shape else excess.shape
     details = [excess.operator] if node else []
-    unit = "request" if excess.phase.startswith(INFERENCE + " ") else "step"
-    if unit == "request":
+    unit = "request" if excess.in_request else "step"
+    if excess.in_request:
         details.append(f"model {excess.phase.partition(' ')[2]}")
     if shape:
         details.append(f"input {shape}")

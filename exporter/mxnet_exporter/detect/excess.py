@@ -9,7 +9,7 @@ from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence
 from msgspec import Struct
 
 from ..model.kinds import family_of
-from ..model.window import Step
+from ..model.window import INFERENCE, Step
 from ..stats.engine_steps import EngineStep
 from ..stats.tallies import Tally, add_to
 from .baselines import Baseline, PhaseBaselines, ShapeBaselines, baseline_for
@@ -38,6 +38,10 @@ class Excess(Struct):
     shape: str = ""
     end: Optional[int] = None
     cpu_wait: float = 0.0
+
+    @property
+    def in_request(self) -> bool:
+        return self.phase.startswith(INFERENCE + " ")
 
     @property
     def unexplained(self) -> float:

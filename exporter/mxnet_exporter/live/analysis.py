@@ -17,7 +17,7 @@ from ..health import Health
 from ..log import logger
 from ..model.records import Call, Row, TraceBatch
 from ..model.report import LASTING, Anomaly
-from ..model.window import INFERENCE, Node, RunInfo, Window
+from ..model.window import Node, RunInfo, Window
 from ..stats.engine_steps import MOST_CALLS, by_start, mark_number
 from ..stats.graphs import Graphs
 from ..stats.snapshot import Detection
@@ -121,7 +121,7 @@ class Analysis:
 
     def _describe(self, pattern: str, excess: Excess) -> Anomaly:
         graph = own = self.graphs.find(excess.phase, excess.usual_shape or excess.shape)
-        if not own and excess.phase.startswith(INFERENCE + " "):  # a model is mapped on whatever request comes next
+        if not own and excess.in_request:  # a model is mapped on whatever request comes next
             graph = self.graphs.find(excess.phase)
         node = culprit(graph, excess, self.detector.bar.trigger) if graph else None
         return describe(pattern, excess, structs.replace(node, input_shapes=[]) if node and not own else node)

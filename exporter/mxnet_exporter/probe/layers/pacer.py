@@ -59,7 +59,7 @@ class Pacer:
 
     def pass_over(self, source: str, arrays: Sequence[Any]) -> None:
         """The latest arrays of a device, or the gradients. One device may still be at work when another is reached."""
-        if not self.start and self._resume_at is None:
+        if not (self.start or self.has_ended):
             self.untimed[source] = arrays
 
     def visit(self, arrays: Sequence[Handle]) -> Interval:
