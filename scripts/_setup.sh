@@ -32,7 +32,7 @@ find_python() {
 make_venv() {
   local venv=.venvs/$1 versions=$2 python stamp
   shift 2
-  stamp=$(echo "$PWD $*" | cat - setup.cfg setup.py | cksum)
+  stamp=$(echo "$PWD $*" | cat - setup.cfg setup.py exporter/mxnet_exporter/probe/timer/c/* | cksum)
   [ "$(cat "$venv/stamp" 2>/dev/null)" = "$stamp" ] && return
   # shellcheck disable=SC2086
   python=$(find_python $versions) || exit 1

@@ -1,0 +1,43 @@
+// Every array's bytes pass through three methods of MXNet's storage. They are counted even while we are off.
+#include "timer.h"
+
+enum { ALLOCATE = 0, FREE = 2, FREE_DIRECTLY = 3 };
+
+static void *methods[FREE_DIRECTLY + 1];
+static int64_t used[DEVICES];
+
+int64_t memory_in_use(uint32_t device) { return LOAD(used[device]); }
+
+static void change(const Handle *handle, int64_t bytes) {
+    uint32_t index = device_of(handle->context);
+    Device *device = &timer_tape.devices[index];
+    int64_t before = LOAD(used[index]), after;
+    do after = before + bytes > 0 ? before + bytes : 0;  // it may have been allocated before we came
+    while (!__atomic_compare_exchange_n(&used[index], &before, after, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+    ADD(device->used, after - before);
+    for (int64_t peak = LOAD(device->peak); after > peak;)
+        if (__atomic_compare_exchange_n(&device->peak, &peak, after, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) break;
+}
+
+static void allocate(void *storage, Handle *handle, bool may_fail) {
+    ((__typeof__(allocate) *)methods[ALLOCATE])(storage, handle, may_fail);
+    if (handle->data) change(handle, handle->size);
+}
+
+// MXNet 1 passes the handle on the stack, and MXNet 2 by pointer.
+static void release(int method, void *storage, const Handle *pointed, Handle stacked) {
+    const Handle *handle = timer_layout.is_version_2 ? pointed : &stacked;
+    if (handle->data) {
+        change(handle, -handle->size);
+        remember(handle->data, PRODUCER, 0);
+    }
+    ((void (*)(void *, const Handle *, Handle))methods[method])(storage, pointed, stacked);
+}
+
+static void free_to_pool(void *storage, const Handle *pointed, Handle stacked) { release(FREE, storage, pointed, stacked); }
+static void free_directly(void *storage, const Handle *pointed, Handle stacked) { release(FREE_DIRECTLY, storage, pointed, stacked); }
+
+EXPORT bool timer_hook_storage(void **table) {
+    memcpy(methods, table, sizeof methods);
+    return patch(&table[FREE], free_to_pool) && patch(&table[FREE_DIRECTLY], free_directly) && patch(&table[ALLOCATE], allocate);
+}

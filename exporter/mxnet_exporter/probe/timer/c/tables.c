@@ -1,0 +1,178 @@
+// Bounded tables. Finding takes no lock; adding takes the one that writing to the tape does.
+#include <pthread.h>
+
+#include "timer.h"
+
+enum { INDEX = 1 << 17, MOST_TEXTS = 1 << 15, VALUE_BITS = 24, WAYS = 4, BUCKETS = 1 << 14 };
+enum { TEXT = 1, DEVICE, OPERATOR };
+
+static uint64_t index_[INDEX];  // the high bits of a key, and its value. It is at most two thirds full.
+static uint32_t operators = 1, sites = OPERATORS, inputs = 1, devices = 1, texts, heap = 8;
+static bool is_locked;
+
+void lock(void) {
+    for (int tries = 0; __atomic_test_and_set(&is_locked, __ATOMIC_ACQUIRE); tries++)
+        tries < 200 ? __builtin_ia32_pause() : (void)nanosleep(&(struct timespec){0, 20000}, NULL);
+}
+
+void unlock(void) { __atomic_clear(&is_locked, __ATOMIC_RELEASE); }
+
+// A fork from C passes Python's hooks by. The thread that held the lock is gone, and its record was not published.
+static void in_child(void) {
+    STORE(state, 0);
+    unlock();
+}
+
+__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, in_child); }
+
+uint64_t hash_text(const char *text, size_t length) {
+    uint64_t key = length, word = 0;
+    if (length < 8) {
+        while (length--) word = word << 8 | (uint8_t)text[length];
+        return mix(mix(key, 0), word);
+    }
+    for (size_t at = 0; at + 8 < length; at += 8) {
+        memcpy(&word, text + at, 8);
+        key = mix(key, word);
+    }
+    memcpy(&word, text + length - 8, 8);
+    return mix(key, word);
+}
+
+uint32_t find(uint64_t key) {
+    for (uint32_t place = key;; place++) {
+        uint64_t entry = ACQUIRE(index_[place % INDEX]);
+        if (!entry || !((entry ^ key) >> VALUE_BITS)) return entry & ((1 << VALUE_BITS) - 1);
+    }
+}
+
+static uint32_t insert(uint64_t key, uint32_t value) {
+    uint32_t place = key;
+    while (LOAD(index_[place % INDEX])) place++;
+    PUBLISH(index_[place % INDEX], key >> VALUE_BITS << VALUE_BITS | value);
+    return value;
+}
+
+// `spare` is what it must leave for records that matter more.
+static uint32_t store(const void *data, size_t size, size_t spare) {
+    uint32_t at = heap;
+    if (at + size + 8 + spare > HEAP) return 0;
+    memcpy(timer_tape.heap + at, data, size);
+    timer_tape.heap[at + size] = 0;
+    STORE(heap, at + (size + 8) / 8 * 8);
+    return at;
+}
+
+uint32_t text_of(const char *text, size_t length) {
+    uint64_t key = mix(hash_text(text, length), TEXT);
+    uint32_t found = find(key);
+    if (found || !length || LOAD(texts) >= MOST_TEXTS) return found;
+    lock();
+    if (!(found = find(key)) && texts < MOST_TEXTS && (found = store(text, length, OPERATORS * 136))) {
+        STORE(texts, texts + 1);
+        insert(key, found);
+    }
+    unlock();
+    return found;
+}
+
+uint32_t device_of(Context context) {
+    uint32_t code = context.type << 16 | (context.type > GPU ? 0 : context.id & 0xFFFF);
+    uint64_t key = mix(mix(code, 0), DEVICE);
+    uint32_t found = find(key);
+    if (found) return found;
+    lock();
+    if (!(found = find(key)) && devices < DEVICES) {
+        timer_tape.devices[devices].context = code;
+        found = insert(key, devices++);
+        PUBLISH(timer_tape.device_count, devices);
+    }
+    unlock();
+    return found;
+}
+
+uint32_t operator_of(const char *name, size_t length, Context context) {
+    uint64_t key = mix(mix(hash_text(name, length), (uint64_t)context.type << 32 | (uint32_t)context.id), OPERATOR);
+    uint32_t found = find(key);
+    if (found) return found;
+    uint32_t device = device_of(context);
+    lock();
+    if (!(found = find(key)) && operators < OPERATORS) {
+        found = operators++;
+        timer_tape.operators[found].name = store(name, length < 127 ? length : 127, 0);
+        timer_tape.operators[found].device = notes[found].device = device;
+        timer_tape.sites[found].operator = notes[found].operator = found;
+        insert(key, found);
+        PUBLISH(timer_tape.operator_count, operators);
+    }
+    unlock();
+    return found;
+}
+
+bool has_room_for_site(void) { return LOAD(sites) < SITES; }
+
+uint32_t add_site(uint64_t key, const Site *site) {
+    lock();
+    uint32_t found = find(key);
+    if (!found && sites < SITES) {
+        found = sites;
+        STORE(sites, found + 1);
+        timer_tape.sites[found] = *site;
+        notes[found].operator = site->operator, notes[found].device = notes[site->operator].device;
+        insert(key, found);
+        PUBLISH(timer_tape.site_count, sites);
+    }
+    unlock();
+    return found;
+}
+
+// A site's first input gives the graph its edges, so room is kept for those.
+bool has_room_for_input(bool is_first) {
+    return is_first ? LOAD(inputs) < INPUTS : LOAD(inputs) < INPUTS - SITES / 2 && LOAD(heap) < HEAP / 3 * 2;
+}
+
+uint32_t add_input(uint64_t key, Input input, const void *arrays, size_t size, bool is_first) {
+    lock();
+    uint32_t found = find(key);
+    if (!found && has_room_for_input(is_first) && (input.arrays = store(arrays, size, HEAP / 16))) {
+        found = inputs;
+        STORE(inputs, found + 1);
+        timer_tape.inputs[found] = input;
+        insert(key, found);
+        PUBLISH(timer_tape.input_count, inputs);
+    }
+    unlock();
+    return found;
+}
+
+// Facts about addresses, which come and go. When a bucket is full, one of its facts is forgotten.
+static uint64_t facts[BUCKETS][WAYS];
+
+void remember(const void *address, int what, uint32_t value) {
+    uint64_t key = mix((uintptr_t)address, (uint64_t)what << 56), *bucket = facts[key % BUCKETS], *place = NULL;
+    uint64_t fact = value ? key >> VALUE_BITS << VALUE_BITS | value : 0;
+    for (int way = 0; way < WAYS; way++) {
+        uint64_t old = LOAD(bucket[way]);
+        if (old && !((old ^ key) >> VALUE_BITS)) {
+            if (old != fact) STORE(bucket[way], fact);
+            return;
+        }
+        if (!old) place = &bucket[way];
+    }
+    if (fact) STORE(*(place ? place : &bucket[key / BUCKETS % WAYS]), fact);
+}
+
+void prepare_to_remember(const void *address, int what) {
+    __builtin_prefetch(facts[mix((uintptr_t)address, (uint64_t)what << 56) % BUCKETS]);
+}
+
+uint32_t recall(const void *address, int what) {
+    uint64_t key = mix((uintptr_t)address, (uint64_t)what << 56), *bucket = facts[key % BUCKETS];
+    for (int way = 0; way < WAYS; way++) {
+        uint64_t fact = LOAD(bucket[way]);
+        if (!((fact ^ key) >> VALUE_BITS)) return fact & ((1 << VALUE_BITS) - 1);
+    }
+    return 0;
+}
+
+EXPORT uint32_t timer_text(const char *text) { return text_of(text, strlen(text)); }
