@@ -1,6 +1,5 @@
 """The set-ups that cost.py compares. Each can be switched on and off inside one training process."""
 
-import random
 import signal
 import socket
 import threading
@@ -60,16 +59,7 @@ class Nothing:
     def __init__(self):
         self.clock = ArmClock()
 
-    def busy(self):
-        return False
-
     def switch(self, on):
-        pass
-
-    def hurry_learning(self):
-        pass
-
-    def warmed_up(self):
         pass
 
     def own_seconds(self):
@@ -132,28 +122,29 @@ class Floor(Nothing):
 
 
 class Exporter(Nothing):
+    """As under `run`."""
+
     def __init__(self):
         from mxnet_exporter.probe import probe
-        from mxnet_exporter.probe.layers import rounds
-        from mxnet_exporter.probe.mxnet import bursts, profiler
-        from mxnet_exporter.probe.sources import process
+        from mxnet_exporter.probe.sources import process, timer
 
         super().__init__()
 
         def loop(running):
-            self.clock.repeat(
-                lambda: running.job.profiling.plan.seconds, running.make_window, running._tasks.woken.wait
-            )
+            self.clock.repeat(running._window_seconds, running.make_window, running._tasks.woken.wait)
 
         probe.Probe._loop, probe.Probe.flush = loop, lambda *_: None
-        probe.time = profiler.time = rounds.time = bursts.time = self.clock
+        probe.time = timer.time = self.clock
         process.time = type("Clock", (), {"monotonic": self.clock.monotonic, "process_time": time.process_time})
         self._exporter = self.start()
+        import_module("mxnet")
         self._probe = self._exporter._session.probe
-        self._job = self._probe.job
-        [self._governing] = (source for source in self._probe._sources if source.name == "governor")
-        self._off_since, self._was_recording = None, True
+        [self._overhead] = (source for source in self._probe._sources if source.name == "overhead")
+        self._job, self._off_since = self._probe.job, None
         self.clock.repeat_in_background(SECONDS_BETWEEN_SCRAPES, self._scrape)
+
+    def start(self):
+        return import_module("mxnet_exporter").start(port=0)
 
     def _scrape(self):
         """With a bare socket, since the client's work is charged to this process."""
@@ -164,29 +155,17 @@ class Exporter(Nothing):
             while connection.recv(1 << 20):
                 pass
 
-    def busy(self):
-        from mxnet_exporter.probe.mxnet.bursts import CLOSING, OPEN
-
-        bursts, mapper = self._job.profiling.bursts, self._job.recorder.mapper
-        return mapper.recording is not None or bursts.state in (OPEN, CLOSING)
-
     def switch(self, on):
         if on == (self._off_since is None):
             return
-        profiler = self._job.profiling.profiler
-        profiler._set_state(on)
         if on:
-            profiler.recording = self._was_recording
-            profiler.functions["MXProcessProfilePause"](int(not profiler.listening), 0, None)
+            self._job.timer.turn_on(ring=True, layers=True, allowance=0.01)
             self._close_the_gap(time.perf_counter() - self._off_since)
         else:
-            self._was_recording, profiler.recording = profiler.recording, False  # graphs go back to their bulked form
+            self._job.timer.turn_off()
         self._off_since = None if on else time.perf_counter()
         for owner, name, original, wrapper in self._probe._patches._applied[:: 1 if on else -1]:
-            if (
-                hasattr(wrapper, "__wrapped__")
-                and "bulking" not in getattr(wrapper, "__code__", self.busy.__code__).co_filename
-            ):
+            if hasattr(wrapper, "__wrapped__"):
                 setattr(owner, name, wrapper if on else original if callable(original) else wrapper.__wrapped__)
 
     def _close_the_gap(self, seconds):
@@ -196,37 +175,13 @@ class Exporter(Nothing):
         if self._job.builder._ended_at:
             self._job.builder._ended_at += seconds
 
-    def warmed_up(self):
-        """Each recurring job is put at a random point of its period, so that short runs hold their share of it."""
-        from mxnet_exporter.probe.governor.bill import _Share
-        from mxnet_exporter.probe.layers.rounds import _SECONDS_BETWEEN_ROUNDS
-
-        schedule, rounds = self._job.profiling.schedule, self._job.recorder.mapper._rounds
-        schedule._reserve, schedule._routine = 0.0, random.random() * schedule._cost(schedule._burst_seconds())
-        rounds._rest_until = self.clock.monotonic() + random.random() * _SECONDS_BETWEEN_ROUNDS
-        self._governing._bill._total = _Share()
-
     def own_seconds(self):
         service = self._exporter._service
         groups = (self._job.healths, service.sources if service else {})
         return sum(source.cpu_seconds for group in groups for source in list(group.values()))
 
     def own_estimate(self):
-        return self._governing._bill._total.value
-
-
-class Exact(Exporter):
-    """As under `run`. Fixed graphs get twins, as they do under `watch`, so that the off turns have their bulking."""
-
-    def start(self):
-        import mxnet_exporter
-        from mxnet_exporter.probe.mxnet import profiling
-
-        profiling.allowance_of = lambda _: 1.0
-        exporter = mxnet_exporter.start(port=0)
-        import_module("mxnet")
-        exporter._session.probe.job.profiling.may_map = True
-        return exporter
+        return self._overhead._share
 
 
 class Watch(Exporter):
@@ -242,16 +197,6 @@ class Watch(Exporter):
             self._watch.send_signal(signal.SIGCONT if on else signal.SIGSTOP)
         super().switch(on)
 
-    def hurry_learning(self):
-        self._governing._governor._reserve = 10.0
-
-    def warmed_up(self):
-        super().warmed_up()
-        governor = self._governing._governor
-        # In the long run the reserve spends what it saves. With none, routine bursts spend that, and evenly.
-        governor._reserve, governor._full, governor._has_mapped = 0.0, 0.0, True
-        governor._routine = random.random() * governor._cost(3 * governor.step_seconds)
-
     def outside_seconds(self):
         return time.clock_gettime(~self._watch.pid << 3 | 2)  # Linux's clock of that process's CPU time
 
@@ -259,4 +204,4 @@ class Watch(Exporter):
         self._watch.send_signal(signal.SIGCONT)
 
 
-ARMS = {"off": Nothing, "floor": Floor, "tutorial": Tutorial, "exact": Exact, "watch": Watch}
+ARMS = {"off": Nothing, "floor": Floor, "tutorial": Tutorial, "run": Exporter, "watch": Watch}

@@ -24,7 +24,7 @@ import msgspec
 from jobs import CONFORMANCE, ROOT, python_for
 from mxnet_exporter.model.kinds import live_name
 from mxnet_exporter.model.window import Step, Window
-from mxnet_exporter.read.trace import TraceReader
+from mxnet_exporter.read.ring import TimedCallsReader
 from mxnet_exporter.spool.reader import file_chunks
 from mxnet_exporter.stats.engine_steps import MarkedSteps, is_judged
 
@@ -124,7 +124,7 @@ def recording_of(spool):
         if not window.traced or calls_kept > MOST_CALLS:
             marked.interrupt()
             continue
-        batches = TraceReader(window.devices).read(file_chunks(str(path.with_suffix(".trace"))))
+        batches = TimedCallsReader().read(file_chunks(str(path.with_suffix(".trace"))))
         for whole in marked.split([call for batch in batches for call in batch.calls], steps):
             calls = [call for call in whole.calls if is_judged(call.name)]
             follows = previous and previous.step.number + 1 == whole.step.number

@@ -2,12 +2,12 @@
 
 A shared machine's speed drifts by tens of percent within seconds, and differs from process to process. So each arm is
 paired with "off" inside one process: the two take turns of 50 ms, or of one step if that is longer, in random order.
-In an off turn the profiler is stopped, the hooks are out, `watch` is suspended and the arm's clock stands still. In
-each round every arm gets a fresh process, which is on for S seconds, or a quarter of that if it is one of the dear
-arms. Turns are summed, since a median would drop the work that comes in lumps. The 95% intervals are over stretches
+In an off turn the timer is off, the hooks are out, `watch` is suspended and the arm's clock stands still. In
+each round every arm gets a fresh process, which is on for S seconds, or a quarter of that if it is the tutorial's
+arm. Turns are summed, since a median would drop the work that comes in lumps. The 95% intervals are over stretches
 of the rounds. CPU time is that of the whole process and of `watch`, on both cores.
 
-The warm-up leaves out what the exporter spends once: learning its baselines, and its first mapping of layers. With
+The warm-up leaves out what the exporter spends once: learning its baselines and the graph. With
 --first there is no warm-up, and the seconds added are shown.
 
 glibc is told to keep freed memory. Otherwise a job without the profiler gives it back and faults it in again at
@@ -29,7 +29,7 @@ from paired import percent_of, shown
 
 HERE = Path(__file__).resolve().parent
 JOBS = ("tiny_mlp", "unrolled_lstm", "lenet", "resnet18", *CONFORMANCE, "server")
-DEAR = ("tutorial", "exact")
+DEAR = ("tutorial",)
 STRETCHES = 8  # of each round
 # It is suspended for half of the time, so its own periods are doubled. And it must not pass our SIGCONT on.
 SUSPENDABLE_WATCH = """
@@ -95,7 +95,7 @@ if __name__ == "__main__":
     parser.add_argument("jobs", nargs="*", default=JOBS)
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--seconds", type=int, default=60)
-    parser.add_argument("--arms", default="tutorial,exact,watch", help="there are also floor, and off against itself")
+    parser.add_argument("--arms", default="tutorial,run,watch", help="there are also floor, and off against itself")
     parser.add_argument("--first", action="store_true", help="measure from the job's first steps")
     given = parser.parse_args()
     arms = given.arms.split(",")

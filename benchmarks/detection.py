@@ -1,7 +1,7 @@
-"""Scores the detector on the corpus: detection.py [--half tuning|held-out] [--subject today|0.1] [--exact] [JOB...]
+"""Scores the detector on the corpus: detection.py [--half tuning|held-out] [JOB...]
 
 Each recording is played for ten minutes as it is, and then once with each fault of faults.py, which begins in the
-second minute. By default the bursts are those of `watch`. With --exact the counters are exact, as under `run`.
+second minute.
 With --overloaded it plays the recordings of an overloaded machine, and those without a fault from 12 places each.
 """
 
@@ -13,28 +13,27 @@ from statistics import median
 
 import corpus
 from faults import LASTING, LAYER, RARE, faults_for, is_about
-from released import Released
-from replay import WARM_UP, Today, replay
+from replay import WARM_UP, replay
 
 HEALTHY_SECONDS = 600
 FALSE, SECOND = "false verdicts", "second verdicts"
 
 
-def false_verdicts(name, starts, subject=Today, allowance=0.01, seconds=HEALTHY_SECONDS):
-    """The recording is begun at `starts` places, so that the bursts fall on other steps."""
+def false_verdicts(name, starts, seconds=HEALTHY_SECONDS):
+    """The recording is begun at `starts` places, so that other steps are traced."""
     recording, found = corpus.load(name), []
     first, rest = recording.steps[:WARM_UP], recording.steps[WARM_UP:]
     for cut in (start * len(rest) // starts for start in range(starts)):
         recording.steps = first + rest[cut:] + rest[:cut]
-        verdicts = replay(recording, None, 0, seconds, allowance, subject).verdicts
+        verdicts = replay(recording, None, 0, seconds).verdicts
         found += (f"{name} from step {cut}: {verdict}" for verdict in verdicts.items())
     return found
 
 
-def score(name, subject=Today, allowance=0.01, most_of_a_kind=None, healthy_seconds=HEALTHY_SECONDS):
+def score(name, most_of_a_kind=None, healthy_seconds=HEALTHY_SECONDS):
     """Gives, for each kind of fault, the seconds until each was named, or None; and the verdicts that were wrong."""
     recording, dice, results, tried = corpus.load(name), random.Random(name), defaultdict(list), Counter()
-    healthy = replay(recording, None, 0, healthy_seconds, allowance, subject)
+    healthy = replay(recording, None, 0, healthy_seconds)
     results[FALSE] += (f"{name}: {verdict}" for verdict in healthy.verdicts.items())
     faults = faults_for(recording)
     for fault in dice.sample(faults, len(faults)):
@@ -42,7 +41,7 @@ def score(name, subject=Today, allowance=0.01, most_of_a_kind=None, healthy_seco
         if most_of_a_kind and tried[fault.kind] > most_of_a_kind:
             continue
         limit = 120 if fault.kind in (LASTING, LAYER) else 300
-        outcome = replay(recording, fault, dice.uniform(60, 120), limit, allowance, subject)
+        outcome = replay(recording, fault, dice.uniform(60, 120), limit)
         named = [found for key, found in outcome.verdicts.items() if is_about(fault, *key) and found[0] >= 0]
         if fault.kind == RARE:  # counted from the first, and standing by the third
             named = [found for found in named if found[1] <= 3 and outcome.first_counted_after <= 1]
@@ -69,19 +68,16 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("jobs", nargs="*", default=corpus.JOBS)
     parser.add_argument("--half", choices=("tuning", "held-out"), default="held-out")
-    parser.add_argument("--subject", choices=("today", "0.1"), default="today")
-    parser.add_argument("--exact", action="store_true")
     parser.add_argument("--most", type=int, help="faults of each kind in a recording")
     parser.add_argument("--verbose", action="store_true")
     parser.add_argument("--overloaded", action="store_true")
     given = parser.parse_args()
     recordings = (corpus.overloaded_names if given.overloaded else corpus.names)(given.half)
     names = [name for name in recordings if name.split(".")[0] in given.jobs]
-    options = Today if given.subject == "today" else Released, None if given.exact else 0.01, given.most
     with Pool() as pool:
-        parts = pool.starmap(score, [(name, *options) for name in names], chunksize=1)
+        parts = pool.starmap(score, [(name, given.most) for name in names], chunksize=1)
         if given.overloaded:
-            for part, found in zip(parts, pool.starmap(false_verdicts, [(name, 12, *options[:2]) for name in names])):
+            for part, found in zip(parts, pool.starmap(false_verdicts, [(name, 12) for name in names])):
                 part[FALSE] = found
     notes = (FALSE, SECOND, "misses")
     kinds = sorted({kind for part in parts for kind in part} - set(notes))

@@ -1,6 +1,6 @@
 """The share of time that has its layer, with MXNet's GPU build on the stand-in: fusion.py
 
-Set the stand-in up as tests/standin/README.md says. Each network trains under `watch` until its first map is whole.
+Set the stand-in up as tests/standin/README.md says. Each network trains under `watch` for at least 25 steps.
 """
 
 import sys

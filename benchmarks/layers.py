@@ -1,6 +1,6 @@
 """Is each call put on the right layer? layers.py [NETWORK [MODE]]
 
-The truth does not come from the mapping. Each layer with weights in turn is made far heavier (by more rows
+The truth does not come from the timer's names. Each layer with weights in turn is made far heavier (by more rows
 for a convolution, by width otherwise), with its activation if it has one. The time of each must grow, forward and
 backward: a call given to another layer would take the extra time with it.
 """
@@ -9,10 +9,9 @@ import itertools
 import json
 import subprocess
 import sys
-import time
 import urllib.request
 
-from mxnet_exporter.stats.graphs import Graphs
+import mxnet_exporter
 
 NETWORKS = ("mlp", "resnet18", "branches", "lstm")
 MODES = ("imperative", "hybridized", "static", "module")
@@ -69,7 +68,8 @@ def build(network, heavy):
     return net, shape, [layer.prefix for layer in convolutions]
 
 
-def measure(exporter, network, mode, heavy):
+def measure(network, mode, heavy):
+    exporter = mxnet_exporter.start(port=0)
     import mxnet as mx
 
     import workloads
@@ -83,28 +83,18 @@ def measure(exporter, network, mode, heavy):
         if network in ("resnet18", "branches"):  # shapes cannot be inferred back through the slice
             parameter.shape = shapes[name]
     loop = workloads.loop_in(mode, net, shape)
-    data, run = workloads.batch(shape), exporter._session.service.runs()[0]
-    loop.train(*data)
-    loop.train(*data)
-    run._analysis.graphs = Graphs()
-    exporter.flush()
-    while not any(graph.steps >= 3 or graph.in_stretches for graph in run.snapshot.graphs.all):
-        if not exporter._session.probe.job.recorder.mapper._rounds.left:
-            run.want_layers()
-        loop.train(*data)
+    data = workloads.batch(shape)
+    for _ in range(2):  # the first graph holds the warm-up
+        for _ in range(5):
+            loop.train(*data)
         exporter.flush()
-    with urllib.request.urlopen(exporter.url + "/graph.json") as response:
+    with exporter, urllib.request.urlopen(exporter.url + "/graph.json") as response:
         return json.load(response), names
 
 
 def check(network, mode):
-    import mxnet_exporter
-    from mxnet_exporter.probe.layers import rounds
 
-    rounds._SECONDS_BETWEEN_REQUESTS = 0
-    exporter = mxnet_exporter.start(port=0, layers="request", interval=10)
-    time.sleep(0.4)
-    plain, names = measure(exporter, network, mode, None)
+    plain, names = measure(network, mode, None)
     operators = [{"mlp": "FullyConnected", "lstm": "RNN"}.get(network, "Convolution")]
     operators += ["Activation"] * (network in ("mlp", "branches"))
 
@@ -117,7 +107,7 @@ def check(network, mode):
 
     right = wrong = doubt = 0
     for heavy in names:
-        graph, _ = measure(exporter, network, mode, heavy)
+        graph, _ = measure(network, mode, heavy)
         for operator, way in itertools.product(operators, ("forward", "backward")):
             before, after = times(plain, operator, way), times(graph, operator, way)
             if heavy not in after.keys() & before.keys():

@@ -18,18 +18,13 @@ mxnet.profiler.set_config(profile_all=True, aggregate_stats=True, continuous_dum
 mxnet.profiler.set_state("run")
 runpy.run_path(sys.argv.pop(1))
 """
-ARMS = {
-    "alone": [PYTHON],
-    "tutorial": [PYTHON, "-c", TUTORIAL],
-    "exact": [*WATCH, "--max-overhead", "off", "--", PYTHON],
-    "watch": [*WATCH, "--", PYTHON],
-}
+ARMS = {"alone": [PYTHON], "tutorial": [PYTHON, "-c", TUTORIAL], "watch": [*WATCH, "--", PYTHON]}
 
 if __name__ == "__main__":
     with surroundings() as (folder, environment):
 
         def syncs(arm, network):
-            seconds = int(sys.argv[1] if sys.argv[1:] else 60) if arm == "watch" else 2
+            seconds = int(sys.argv[1] if sys.argv[1:] else 10) if arm == "watch" else 2
             options = {"cwd": folder, "env": environment, "timeout": 300 + seconds, "text": True}
             command = [*ARMS[arm], PROGRAM, network, str(seconds)]
             return subprocess.check_output(command, stderr=subprocess.DEVNULL, **options).split()[0]

@@ -14,7 +14,7 @@ from arms import ARMS
 from jobs import run
 
 TURN_SECONDS = 0.05
-WARM_UP_STEPS, WARM_UP_SECONDS = 40, {"watch": 7.0}
+WARM_UP_STEPS, WARM_UP_SECONDS = 40, 7.0
 
 
 class Turn(NamedTuple):
@@ -34,7 +34,7 @@ def turn(arm, on, least_seconds=TURN_SECONDS, least_steps=1):
         steps.append((kind, latency or now - last))
         last = now
         due = len(steps) >= least_steps and now - began >= least_seconds
-        if due and (not on or (not arm.busy() and arm.clock.try_to_stop())):
+        if due and (not on or arm.clock.try_to_stop()):
             sys.modules["mxnet"].nd.waitall()
             return Turn(on, steps, time.perf_counter() - began, time.process_time() - cpu)
 
@@ -46,13 +46,9 @@ def switched_turn(arm, on, least_seconds=TURN_SECONDS):
     return (yield from turn(arm, on, least_seconds))
 
 
-def take_turns(arm, arm_name, seconds, from_the_start):
-    if not from_the_start:
-        arm.hurry_learning()
-    warm_up = (0, 2) if from_the_start else (WARM_UP_SECONDS.get(arm_name, 2.0), WARM_UP_STEPS)
+def take_turns(arm, seconds, from_the_start):
+    warm_up = (0, 2) if from_the_start else (WARM_UP_SECONDS, WARM_UP_STEPS)
     yield from turn(arm, True, *warm_up)
-    if not from_the_start:
-        arm.warmed_up()
     pairs, on_seconds, own, outside = [], 0.0, arm.own_seconds(), arm.outside_seconds()
     while on_seconds < seconds:
         pair = []
@@ -104,6 +100,6 @@ def count_calls():
 
 if __name__ == "__main__":
     job, arm_name, seconds, *first = sys.argv[1:]
-    taker = count_calls() if arm_name == "count" else take_turns(ARMS[arm_name](), arm_name, float(seconds), first)
+    taker = count_calls() if arm_name == "count" else take_turns(ARMS[arm_name](), float(seconds), first)
     next(taker)
     run(job, lambda kind, latency=None: taker.send((kind, latency)))

@@ -48,7 +48,7 @@ def test_denormal_weights_are_seen_in_their_layer():
     """Some CPUs compute them at full speed, so this asks only what the layers were found to hold."""
     run(COMMAND, "run", "--spool", "spool", PROGRAMS / "causes/denormals.py", 0.001, 5)
     windows = (json.loads(path.read_text()) for path in sorted(Path("spool").glob("*/*.window")))
-    nodes = [one["nodes"] for window in windows for one in window["layer_maps"]][-1]
+    nodes = [one["nodes"] for window in windows for one in window["graphs"]][-1]
     shares = {node["layer"]: node["denormal_share"] for node in nodes if node["operator"] == "Convolution"}
     assert shares == {"conv0": 0, "conv1": 1, "conv2": 0} and {node["dtype"] for node in nodes} == {"float32"}
 

@@ -33,7 +33,7 @@ def test_a_program(python, command):
     print(f"| {command} | {job.counts} | {share:.1%} | {job.profile['graph']['methods']} |")
     assert outcome_in(job.output) == alone
     assert job.counts == alone["counts"]
-    assert share >= 0.95
+    assert share >= 0.98  # the benchmarks show over 0.99, but a stall can fall on a call that has no layer
     seconds, unknown = (job.metrics("step_part_seconds_total", **labels) or 0 for labels in ({}, {"part": "unknown"}))
     print(f"{unknown / seconds:.1%} unknown", [(one["code"], one["severity"]) for one in job.profile["diagnoses"]])
     assert seconds == pytest.approx(job.metrics("step_duration_seconds_sum"), rel=0.01) and unknown <= 0.05 * seconds

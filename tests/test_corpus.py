@@ -1,4 +1,4 @@
-"""The detector on recorded runs, with the bursts of `watch` and a few of the faults of benchmarks/detection.py."""
+"""The detector on recorded runs, with a few of the faults of benchmarks/detection.py."""
 
 from collections import defaultdict
 from multiprocessing import Pool
@@ -8,14 +8,13 @@ import pytest
 import corpus
 from detection import FALSE, SECOND, false_verdicts, score
 from faults import LASTING, LAYER, ONE_GPU, ONE_IN_TEN, WHOLE_STEP
-from replay import Today
 
 
 @pytest.fixture(scope="module")
 def results():
     names, merged = [*corpus.names("tuning"), *corpus.names("held-out")], defaultdict(list)
     with Pool() as pool:
-        for part in pool.starmap(score, [(name, Today, 0.01, 1, 300) for name in names], chunksize=1):
+        for part in pool.starmap(score, [(name, 1, 300) for name in names], chunksize=1):
             for kind, found in part.items():
                 merged[kind] += found
     return merged

@@ -134,8 +134,7 @@ def test_a_job_that_starts_again_goes_on_from_the_counts_of_its_kvstores_ranks()
         workers = " ".join(f"PORT={port} DMLC_TASK_ID={task} {worker} &" for task, port in tasks)
         return f"export DMLC_PS_ROOT_PORT={free_port()}; {helpers} {workers} wait"
 
-    flags = ("--max-overhead", "off")
-    done = watched("sh", "-c", f"{launch()}; {launch()}", flags=flags, env=cluster_of_three())
+    done = watched("sh", "-c", f"{launch()}; {launch()}", env=cluster_of_three())
     calls = {
         profile["live"]["rank"]: sum(one["calls"] for one in profile["operators"] if one["name"] == "dot")
         for profile in done.profiles
@@ -145,8 +144,7 @@ def test_a_job_that_starts_again_goes_on_from_the_counts_of_its_kvstores_ranks()
 
 def test_a_workers_next_process_goes_on_from_its_counts():
     job = f"{sys.executable} {script(SHORT_JOB)}"
-    flags = ("--max-overhead", "off")
-    [profile] = watched("sh", "-c", f"{job}; {job}", flags=flags, env={**os.environ, "DMLC_ROLE": "worker"}).profiles
+    [profile] = watched("sh", "-c", f"{job}; {job}", env={**os.environ, "DMLC_ROLE": "worker"}).profiles
     assert [one["calls"] for one in profile["operators"] if one["name"] == "dot"] == [2000]
 
 

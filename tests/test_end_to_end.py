@@ -22,7 +22,7 @@ def train_and_keep_mxnets_tables(port):
 
     tables, read = [], Profiler.table
     Profiler.table = lambda *arguments, **named: tables.append(read(*arguments, **named)) or tables[-1]
-    exporter = mxnet_exporter.start(port=port, mode="full")
+    exporter = mxnet_exporter.start(port=port, mode="profiler", trace_budget=1)
     import workloads
 
     step = workloads.steady(workloads.mlp(512, 512), (256, 512))
@@ -35,7 +35,7 @@ def train_and_keep_mxnets_tables(port):
     sys.stdin.read()
 
 
-def test_counter_histogram_and_table_agree(stack):
+def test_with_the_profiler_as_the_source_the_counters_equal_its_table(stack):
     port = free_port()
     prometheus = stack.enter_context(servers.prometheus([port]))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -46,9 +46,8 @@ def test_counter_histogram_and_table_agree(stack):
         return prometheus.value(f'mxnet_operator_{name}{{operator="FullyConnected"}}')
 
     eventually(lambda: value("calls_total") == 600, 30)
-    assert calls == value("duration_seconds_count") == 600
+    assert calls == 600 >= value("duration_seconds_count") > 0
     assert value("seconds_total") == pytest.approx(seconds, rel=1e-3)
-    assert value("duration_seconds_sum") == pytest.approx(seconds, rel=1e-3)
 
 
 def rnn_that_spikes_on_the_same_input(port):
@@ -191,9 +190,8 @@ def test_every_query_of_every_panel_and_rule_returns_data(stack, fake_driver):
     pending |= {rule["query"] for rule in rules if rule["type"] == "recording"}
     # An alert's whole query is empty while all is well, so each series that it reads must exist.
     pending |= {name for rule in rules for name in re.findall(r"\b\w*:?mxnet[_:][\w:]+", rule["query"])}
-    # test_gpu_jobs.py asks for those of GPUs, and test_rules.py for a drift, a leak and bursts minutes apart.
+    # test_gpu_jobs.py asks for those of GPUs, and test_rules.py for a drift and a leak.
     on_gpus = "mxnet_diagnosis|mxnet_memory_exhaustion_sec|mxnet_layer_device|mxnet_gpu_in_use.*== 0|gpu:mxnet:unused"
-    in_rule_tests = "^mxnet_step_drift|^rank:mxnet_recorded:between_bursts|mxnet_exporter_sampled.*== 1"
-    elsewhere = re.compile(f"{on_gpus}|{in_rule_tests}|mxnet_exporter_former_rank|^rank:mxnet:given_up")
+    elsewhere = re.compile(f"{on_gpus}|^mxnet_step_drift|mxnet_exporter_former_rank|^rank:mxnet:given_up")
     servers.wait_for_answers(prometheus, {query for query in pending if not elsewhere.search(query)}, 150)
     assert {rule["health"] for rule in prometheus.rules()} == {"ok"}

@@ -38,7 +38,7 @@ def test_any_use_of_a_kvstore(gpu_python):
     assert all(sum(result["true"].values()) > 1e7 for result in results)
 
 
-def test_files_graphs_and_what_cannot_be_counted(gpu_python):
+def test_files_and_graphs(gpu_python):
     names = ("checkpoints", "parameter_files", "within", "split_blocks", "split_symbol", "odds_and_ends", "compressed")
     saved, parameters, within, blocks, symbol, _, compressed = measured(gpu_python, *([name] for name in names))
     assert saved["reasons"] == {"gpu_to_cpu checkpoint": 2e7, "cpu_to_gpu checkpoint": 3e7}
@@ -46,16 +46,16 @@ def test_files_graphs_and_what_cannot_be_counted(gpu_python):
     assert within["true"] == {"within_gpu": 1e7}
     activation = 64 * 4096 * 4
     assert symbol["reasons"]["gpu_to_gpu graph"] == 10 * activation
-    assert blocks["reasons"]["gpu_to_gpu graph"] == 9 * activation  # the first is not yet known to have a gradient
+    assert blocks["reasons"]["gpu_to_gpu graph"] == 10 * activation
     assert blocks["reasons"]["gpu_to_cpu results"] == 5 * activation
-    assert (symbol["complete"], compressed["complete"]) == (1, 0)
+    assert symbol["complete"] == compressed["complete"] == 1
 
 
 def test_gradients_given_to_an_executor(gpu_python):
     (result,) = json.loads(run(gpu_python, PROGRAM, json.dumps([["given_gradients"]])).stdout)
     size = 64 * 512 * 4
     assert result["true"] == {"cpu_to_gpu": size, "within_gpu": size}  # the second is an operator's own copy
-    assert result["reasons"] == {"cpu_to_gpu graph": size}
+    assert result["reasons"] == {"cpu_to_gpu graph": size, "within_gpu other": size}
 
 
 @pytest.mark.fast

@@ -23,7 +23,7 @@ def uuid_of(card):
 @pytest.mark.flaky
 def test_fused_layers_have_their_time(gpu_python, words):
     graph, _ = graph_on_gpus(gpu_python, *words.split())
-    assert graph["attributed_share"] >= 0.95
+    assert graph["attributed_share"] >= 0.99
     groups = [node for node in graph["nodes"] if node["fused"]]
     assert {node["operator"] for node in groups} == {"_FusedOp"}
     members = [name for node in groups for name in node["fused"]]
@@ -95,12 +95,11 @@ def test_a_gpu_that_others_have_filled(gpu_python, monkeypatch, before):
     assert profile["diagnoses"][0]["where"] == "gpu/1" and "Other processes" in profile["diagnoses"][0]["advice"]
 
 
-@pytest.mark.parametrize("words", ["", "caught two", "asked two", "sampled"])
+@pytest.mark.parametrize("words", ["", "caught two", "asked two"])
 def test_out_of_memory(gpu_python, monkeypatch, words):
     monkeypatch.setenv("STANDIN_OTHERS_MB", "100")
-    flags = ("--max-overhead", {"": "off", "caught two": "off", "asked two": "1%", "sampled": "0.1%"}[words])
     program = PROGRAMS / "out_of_memory.py"
-    done = watched(gpu_python, program, *words.split(), flags=flags, status=int("caught" not in words))
+    done = watched(gpu_python, program, *words.split(), status=int("caught" not in words))
     [diagnosis] = [one for one in done.profiles[0]["diagnoses"] if one["code"] == "out_of_memory"]
     evidence = diagnosis["evidence"]
     assert diagnosis["where"] == "gpu/1" and diagnosis["text"] in done.stderr
@@ -108,9 +107,6 @@ def test_out_of_memory(gpu_python, monkeypatch, words):
     assert evidence["requested_bytes"] == (4e9 if "asked" in words else None)
     # The GPU's memory and the process's are two readings, and the engine may allocate between them.
     assert (evidence["total_bytes"], evidence["other_processes_bytes"]) == (2e9, pytest.approx(1e8, rel=0.5))
-    if words == "sampled":  # the last burst saw a tenth of it
-        assert evidence["arrays_bytes"] is None and evidence["pool_bytes"] is None
-        return
     assert next(iter(evidence["largest_layers"])) == "dense1"
     if "asked" not in words:
         assert 1.5e9 < evidence["arrays_bytes"] < int(done.stdout) * 1.001

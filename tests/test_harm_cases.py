@@ -55,25 +55,24 @@ def test_our_threads_import_nothing(python_of, stack):
     assert run(python_of("conformance"), HARM / "imports_on_our_threads.py", gateway).stdout == "[]\n"
 
 
-def test_random_jobs_with_mapping_and_bursts_forced_at_random_steps():
+def test_random_jobs():
     """docs/benchmarks.md gives the command for many more."""
-    alone, observed, sampled = (
-        [line.split() for line in run(sys.executable, PROGRAMS / "random_jobs.py", 0, 40, *how).stdout.splitlines()]
-        for how in ((), ("watched",), ("sampled",))
+    alone, observed = (
+        [line.split() for line in run(sys.executable, PROGRAMS / "random_jobs.py", 0, 60, *how).stdout.splitlines()]
+        for how in ((), ("watched",))
     )
-    assert len({digest for _, digest, _, _ in alone}) == 40
-    assert [job[:3] for job in observed] == [job[:3] for job in alone] == [job[:3] for job in sampled]
-    ways = [job[3] for job in sampled]
-    assert ways.count("burst") > 20 and "failed" not in " ".join(ways)
-    assert {way for job in observed for way in job[3].split("+")} - {"unmapped"} == {"calls", "copy", "hook", "order"}
+    assert len({digest for _, digest, _ in alone}) == 60
+    assert [job[:3] for job in observed] == alone
+    shares = sorted(float(job[3]) for job in observed)
+    assert shares[30] > 0.99 and shares[5] > 0.9, observed  # a stall can fall on any call of so small a network
 
 
 def test_a_loop_far_ahead_of_the_engine_is_not_held():
     held = float(re.search(r"for ([\d.]+) s", watched(HARM / "engine_backlog.py").stdout)[1])
-    assert held < 5  # it would be for the whole backlog, of 20 s; benchmarks/mapping.py has the fine figure
+    assert held < 5  # it would be for the whole backlog, of 20 s
 
 
-def test_a_handlers_exception_in_a_serialized_step():
+def test_a_handlers_exception_in_a_step():
     assert "preempted in step 16" in watched(HARM / "signal_exception.py").stdout
 
 
@@ -83,15 +82,15 @@ def test_1000_signals():
 
 
 @pytest.mark.parametrize("mode", ["imperative", "hybridized", "static", "module"])
-def test_1000_signals_while_every_step_is_mapped(mode):
-    done = run(sys.executable, HARM / "signals_while_mapping.py", mode)
-    assert done.stdout == "0 lost; steps are counted and layers mapped afterwards\n" and not said(done, "is off")
+def test_1000_signals_in_each_mode(mode):
+    done = run(sys.executable, HARM / "signals_in_hooks.py", mode)
+    assert done.stdout == "0 lost; steps are counted and layers known afterwards\n" and not said(done, "is off")
 
 
 @pytest.mark.parametrize("mode", ["imperative", "hybridized", "static", "module"])
 def test_a_signal_just_after_a_lock_is_taken(mode):
     done = run(sys.executable, HARM / "signal_inside_a_lock.py", mode, timeout=60)
-    assert done.stdout == "0 exceptions; layers are mapped\n"
+    assert done.stdout == "0 exceptions; layers are known\n"
 
 
 @pytest.mark.parametrize("child", ["worker", "bare"])
@@ -149,7 +148,7 @@ def test_an_exception_that_another_thread_sends():
 @pytest.mark.parametrize("when", ["before start", "before MXNet", "while training"])
 def test_gevent(when):
     parts = {
-        "before start": "import mxnet_exporter; exporter = mxnet_exporter.start(port=0)",
+        "before start": "import mxnet_exporter; exporter = mxnet_exporter.start(port=0, mode='profiler')",
         "before MXNet": "import mxnet as mx, time; mx.nd.ones(1).wait_to_read()",
         "while training": "until = time.monotonic() + 3",
     }
@@ -203,7 +202,7 @@ def test_idle_clients_leave_the_script_its_descriptors():
 
 def test_a_context_that_is_given_its_number_later():
     text = "import mxnet as mx\ncontext = mx.cpu()\ncontext.device_id = 999\nprint(mx.nd.ones(1, context).asscalar())"
-    assert watched(script(text)).stdout == "1.0\n"
+    assert watched("--mode", "profiler", script(text)).stdout == "1.0\n"
 
 
 @in_child
@@ -216,14 +215,14 @@ def test_a_start_that_cannot_have_a_thread_lets_go_of_the_profiler():
         raise RuntimeError("can't start new thread")
 
     threading.Thread.start = refuse
-    assert mxnet_exporter.start(port=0).url is None
+    assert mxnet_exporter.start(port=0, mode="profiler").url is None
     mx.nd.ones(1).wait_to_read()
     assert "_ones" not in mx.profiler.dumps()
 
 
 @in_child
 def test_flush_and_stop_while_this_thread_is_inside_the_profiler():
-    exporter = mxnet_exporter.start(port=0)
+    exporter = mxnet_exporter.start(port=0, mode="profiler")
     import mxnet as mx
 
     mx.nd.ones(1).wait_to_read()
@@ -240,4 +239,4 @@ def test_flush_and_stop_while_this_thread_is_inside_the_profiler():
 )
 def test_a_context_past_the_cores_given_as_text(maker):
     program = script(f"import os, mxnet as mx\ntext = f'cpu({{os.cpu_count() + 5}})'\n(mx.nd.{maker} + 1).asnumpy()")
-    assert len(said(run(COMMAND, "run", "--port", "0", program), "would abort")) == 1
+    assert len(said(run(COMMAND, "run", "--port", "0", "--mode", "profiler", program), "would abort")) == 1

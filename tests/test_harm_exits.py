@@ -73,8 +73,10 @@ def test_endings(ending, status):
     assert end(*UNDER_EXPORTER) == end(sys.executable) == status
     assert os.listdir() == ["train.py"]
     scratch = Path(os.environ["TMPDIR"])
+    assert not list(scratch.iterdir())
+    assert end(*UNDER_EXPORTER, "--mode", "profiler") == status
     assert len(list(scratch.iterdir())) == (ending == "SIGTERM")
-    run(*UNDER_EXPORTER, script("pass"))
+    run(*UNDER_EXPORTER, "--mode", "profiler", script("pass"))
     assert not list(scratch.iterdir())
 
 

@@ -73,7 +73,7 @@ def test_a_broken_spool(fault):
 
 @in_child
 def test_a_torn_fragment():
-    exporter = mxnet_exporter.start(port=0, mode="full", interval=10)
+    exporter = mxnet_exporter.start(port=0, mode="profiler", trace_budget=1, interval=10)
     dots(1)
     time.sleep(0.5)
     exporter.flush()
@@ -90,9 +90,10 @@ def test_a_torn_fragment():
     assert seen == torn("operator_duration_seconds_count", operator="dot") + 10
 
 
+@pytest.mark.parametrize("mode", ["full", "profiler"])
 @in_child
-def test_awkward_names():
-    exporter = mxnet_exporter.start(port=0, mode="full")
+def test_awkward_names(mode):
+    exporter = mxnet_exporter.start(port=0, mode=mode, trace_budget=1)
     names = {
         b'say "hi"': 'say "hi"',
         b"bad\xff\xfe": "bad\ufffd\ufffd",
@@ -118,17 +119,19 @@ def test_100_000_names_fold():
     calls = metrics.by("operator_calls_total", "operator")
     assert len(calls) == 501 and sum(calls.values()) == 100_000
     assert calls["(other)"] == metrics("exporter_folded_calls_total") == 99_500
-    assert len(metrics.find("operator_duration_seconds_count")) <= 501
+    assert len(metrics.find("operator_duration_seconds_count")) <= 502  # (other) with and without a device
 
 
 BREAKABLE = {
     "steps": "probe.loop.recorder.Recorder.add",
-    "copies": "probe.copies.array_hooks.ArrayHooks._device",
+    "copies": "probe.copy_reasons._asked_for",
     "process": "probe.sources.process.ProcessSource.read",
+    "timer": "probe.timer.gains.Gains.operators",
+    "trace": "probe.timer.ring.RingReader.latest",
     "profiler": "probe.mxnet.profiler.Profiler.drain",
-    "layers": "probe.layers.imperative.ImperativeFollower._note",
+    "layers": "probe.layers.periods.Periods.add_steps",
     "detector": "detect.judging.Judging.add",
-    "graph": "live.analysis.Analysis._map",
+    "graph": "live.analysis.Analysis._add_graphs",
 }
 
 
@@ -139,7 +142,7 @@ def test_an_exception_in_a_source(source):
     handler = logging.Handler(logging.WARNING)
     handler.emit = said.append
     logging.getLogger("mxnet_exporter").addHandler(handler)
-    exporter = mxnet_exporter.start(port=0, interval=0.05)
+    exporter = mxnet_exporter.start(port=0, interval=0.05, mode="profiler" if source == "profiler" else "auto")
     import workloads
 
     step = workloads.make("tiny_mlp")
@@ -147,7 +150,6 @@ def test_an_exception_in_a_source(source):
     def health(wanted):
         for _ in range(10):
             assert step() > 0
-        exporter._session.service.runs()[0].want_layers()
         metrics = scrape(exporter.url)
         return metrics("exporter_source_up", source=source) == wanted and metrics
 
@@ -160,10 +162,11 @@ def test_an_exception_in_a_source(source):
     assert [str(record.exc_info[1]) for record in said if "planted" in record.getMessage()] == ["planted"]
 
 
+@pytest.mark.parametrize("mode", ["full", "profiler"])
 @pytest.mark.parametrize("jump", [3600, -3600])
 @in_child
-def test_a_clock_that_jumps(movable_clock, jump):
-    exporter = mxnet_exporter.start(port=0, mode="full", interval=0.1)
+def test_a_clock_that_jumps(movable_clock, jump, mode):
+    exporter = mxnet_exporter.start(port=0, mode=mode, interval=0.1)
     import mxnet as mx
 
     began = time.monotonic()
@@ -176,7 +179,7 @@ def test_a_clock_that_jumps(movable_clock, jump):
     dots(5)
     metrics = flushed(exporter)
     assert metrics("operator_calls_total", operator="dot") == 45
-    assert metrics("exporter_untimed_calls_total") >= 1
+    assert (metrics("exporter_untimed_calls_total") >= 1) == (mode == "profiler")  # the timer's clock cannot jump
     for name in ("operator_seconds_total", "operator_duration_seconds_sum", "exporter_window_age_seconds"):
         assert 0 <= metrics(name) < time.monotonic() - began
     assert metrics("step_duration_seconds_sum") < 60
@@ -203,7 +206,7 @@ def test_fifty_scrapes_at_once_and_silent_clients():
 
 @pytest.mark.parametrize("hybridize", [None, {}])
 @in_child
-def test_an_operators_error_waits_for_the_script_in_a_serialized_step(hybridize):
+def test_an_operators_error_waits_for_the_script(hybridize):
     exporter = mxnet_exporter.start(port=0, interval=0.05)
     import mxnet as mx
 
@@ -215,12 +218,15 @@ def test_an_operators_error_waits_for_the_script_in_a_serialized_step(hybridize)
         with pytest.raises(mx.MXNetError, match="scale"):
             outputs.wait_to_read()
         time.sleep(0.01)
-    assert eventually(lambda: scrape(exporter.url)("layer_map_age_seconds"))
+    assert loop.net(mx.nd.ones((4, 4))).sum().asscalar() == pytest.approx(
+        4 * loop.net(mx.nd.ones((1, 4))).sum().asscalar()
+    )
+    assert not scrape(exporter.url)("exporter_source_errors_total")
 
 
 @pytest.mark.parametrize("hybridize", [None, {}])
 @in_child
-def test_sync_batch_norm_on_two_devices_is_not_serialized(hybridize):
+def test_sync_batch_norm_on_two_devices(hybridize):
     exporter = mxnet_exporter.start(port=0, interval=0.05)
     import mxnet as mx
 
@@ -238,7 +244,7 @@ def test_sync_batch_norm_on_two_devices_is_not_serialized(hybridize):
         trainer.step(4)
         time.sleep(0.01)
     metrics = flushed(exporter)
-    assert metrics("step_duration_seconds_count") == 30 and not metrics("exporter_source_up", source="layers")
+    assert metrics("step_duration_seconds_count") == 30 and metrics("layer_seconds", layer="net_syncbatchnorm0")
 
 
 @in_child
@@ -248,7 +254,7 @@ def test_a_stuck_probe_does_not_let_the_queue_grow():
     from mxnet_exporter.probe.mxnet import profiler
 
     profiler._FORGOTTEN_SECONDS = 0
-    exporter = mxnet_exporter.start(port=0, mode="full")
+    exporter = mxnet_exporter.start(port=0, mode="profiler", trace_budget=1)
     dots(1)
     with exporter._session.probe._cycle_lock:
         for _ in range(1000):

@@ -6,8 +6,6 @@ from urllib.request import Request
 
 import pytest
 
-from mxnet_exporter.live.readers_wish import ReadersWish
-from mxnet_exporter.model.window import FORMAT_VERSION, TRAIN, Step, Window
 from mxnet_exporter.serve.allowance import Allowance
 from mxnet_exporter.serve.server import Server
 from mxnet_exporter.serve.service import Service
@@ -56,22 +54,3 @@ def test_a_route_that_has_spent_its_time_waits_while_the_job_is_busy(monkeypatch
             with allowance.turn(lambda: False):
                 spent += 0.01
         assert shares[0] < spent / (sum(naps) - before) < shares[1]
-
-
-def granted_after(windows, calm=True):
-    """The number of windows, each of a second with steps of these lengths, until a reader's wish is granted."""
-    wish = ReadersWish()
-    for number, lengths in enumerate([[0.05] * 20] * 5 + windows, -4):
-        if number == 1:
-            wish.make()
-        window = Window(FORMAT_VERSION, None, number, 0.0, 0.0, 1.0, "running")
-        window.steps = [Step(0, TRAIN, 0, seconds) for seconds in lengths]
-        if wish.is_granted(window, calm):
-            return number
-    return None
-
-
-def test_a_readers_wish_for_layers_waits_for_a_calm_stretch():
-    assert granted_after([[0.05] * 20] * 5) == 2
-    assert granted_after([[0.05] * 20] * 5, calm=False) is None
-    assert granted_after([[0.05] * 20, [0.05], *[[], [], [3.0]] * 20]) is None

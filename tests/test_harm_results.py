@@ -1,4 +1,4 @@
-"""The loss is bit-identical with and without the exporter, through serialized steps too."""
+"""The loss is bit-identical with and without the exporter."""
 
 import time
 

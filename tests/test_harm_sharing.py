@@ -38,9 +38,10 @@ class WorkerFacts:
         return np.array([process.memory_info().rss - before, len(process.net_connections("tcp")), len(ours)])
 
 
+@pytest.mark.parametrize("mode", ["full", "profiler"])
 @in_child
-def test_forked_workers():
-    exporter = mxnet_exporter.start(port=0, mode="full", interval=0.05)
+def test_forked_workers(mode):
+    exporter = mxnet_exporter.start(port=0, mode=mode, interval=0.05)
     import mxnet as mx
 
     for _ in range(4):
@@ -51,7 +52,7 @@ def test_forked_workers():
             assert sockets == files == 0
     metrics = flushed(exporter)
     assert metrics("operator_calls_total", operator="dot") == 8000
-    assert metrics("operator_duration_seconds_count", operator="dot") == 8000
+    assert metrics("operator_duration_seconds_count", operator="dot") == 8000 or mode == "profiler"
 
 
 @in_child
@@ -91,15 +92,15 @@ def calls_in(path, name):
 @pytest.mark.parametrize("continuous", [True, False])
 @pytest.mark.parametrize("started", ["before", "amid"])
 @in_child
-def test_the_script_gets_its_own_dump_and_table(continuous, started):
-    exporter = started == "before" and mxnet_exporter.start(port=0, mode="full", interval=0.05)
+def test_the_profiler_is_handed_to_the_script_for_its_own_dump_and_table(continuous, started):
+    exporter = started == "before" and mxnet_exporter.start(port=0, mode="profiler", trace_budget=1, interval=0.05)
     import mxnet as mx
 
     dots(11)
     mx.nd.waitall()
     mx.profiler.set_config(profile_all=True, aggregate_stats=True, filename="own.json", continuous_dump=continuous)
     mx.profiler.set_state("run")
-    exporter = exporter or mxnet_exporter.start(port=0, mode="full", interval=0.05)
+    exporter = exporter or mxnet_exporter.start(port=0, mode="profiler", trace_budget=1, interval=0.05)
     dots(7)
     mxnet_exporter.step()
     during = flushed(exporter)
@@ -118,6 +119,25 @@ def test_the_script_gets_its_own_dump_and_table(continuous, started):
     assert next(traced) - (next(traced) or 0) == 5
 
 
+@pytest.mark.parametrize("started", ["before", "amid"])
+@in_child
+def test_with_the_timer_the_script_profiles_and_we_miss_nothing(started):
+    exporter = started == "before" and mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    mx.profiler.set_config(profile_all=True, aggregate_stats=True, filename="own.json")
+    mx.profiler.set_state("run")
+    exporter = exporter or mxnet_exporter.start(port=0)
+    dots(7)
+    mxnet_exporter.step()
+    during = flushed(exporter)
+    mx.profiler.dump()
+    assert during("operator_calls_total", operator="dot") == 7 and during("memory_used_bytes") is not None
+    assert set(during.by("exporter_source_up", "source").values()) == {1}
+    assert calls_in("own.json", "dot") == ["cpu/0"] * 7 and "mxnet_exporter" not in Path("own.json").read_text()
+
+
+@pytest.mark.parametrize("mode", ["auto", "profiler"])
 @pytest.mark.parametrize(
     "setup",
     [
@@ -126,7 +146,7 @@ def test_the_script_gets_its_own_dump_and_table(continuous, started):
         "mx.profiler.set_config(profile_imperative=True)",
     ],
 )
-def test_the_dump_at_exit_is_as_without_us(setup):
+def test_the_dump_at_exit_is_as_without_us(setup, mode):
     name = script(f"import mxnet as mx\n{setup}\nmx.nd.ones(2).exp().wait_to_read()")
 
     def dumped(*command):
@@ -135,14 +155,14 @@ def test_the_dump_at_exit_is_as_without_us(setup):
         Path("profile.json").unlink(missing_ok=True)
         return calls
 
-    assert dumped(COMMAND, "run", "--port", "0") == dumped(sys.executable)
+    assert dumped(COMMAND, "run", "--port", "0", "--mode", mode) == dumped(sys.executable)
 
 
 @in_child
 def test_the_script_can_profile_after_stop():
     import mxnet as mx
 
-    with mxnet_exporter.start(port=0):
+    with mxnet_exporter.start(port=0, mode="profiler"):
         dots(2)
     mx.profiler.set_config(profile_all=True, filename="own.json")
     mx.profiler.set_state("run")
@@ -152,13 +172,14 @@ def test_the_script_can_profile_after_stop():
     assert len(calls_in("own.json", "dot")) == 3
 
 
+@pytest.mark.parametrize("mode", ["auto", "profiler"])
 @pytest.mark.parametrize("context_first", [True, False])
 @in_child
-def test_a_cpu_past_the_cores(context_first):
+def test_a_cpu_past_the_cores(context_first, mode):
     import mxnet as mx
 
     context = context_first and mx.cpu(300)
-    exporter = mxnet_exporter.start(port=0, interval=0.05)
+    exporter = mxnet_exporter.start(port=0, interval=0.05, mode=mode)
     dots(100)
     context = context or mx.cpu(300)
     for _ in range(5):
@@ -166,5 +187,8 @@ def test_a_cpu_past_the_cores(context_first):
         mxnet_exporter.step()
         time.sleep(0.05)
     metrics = flushed(exporter)
-    assert metrics("exporter_source_up", source="profiler") == 0
+    assert metrics("exporter_source_up", source="profiler") == (0 if mode == "profiler" else None)
+    assert metrics("operator_duration_seconds_count", operator="sum", device="cpu/300") == (
+        5 if mode == "auto" else None
+    )
     assert metrics("step_duration_seconds_count") == 5

@@ -1,10 +1,12 @@
 """Clean installs, other MXNet versions, and `doctor`."""
 
 import os
+import re
 import shutil
 import socket
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
@@ -15,10 +17,11 @@ from support.processes import COMMAND, ROOT, child_command, copy_of_the_checkout
 @pytest.mark.parametrize("form", ["wheel", "git", "zip"])
 def test_a_clean_install_watches_a_job_and_writes_the_assets(form, monkeypatch):
     monkeypatch.delenv("PYTHONPATH")
+    monkeypatch.setenv("CC", "/bin/false")
     source, uv = copy_of_the_checkout("source"), Path(sys.executable).with_name("uv")
     if form == "wheel":
         run(uv, "build", "--python", sys.executable, "-o", "dist", source, timeout=600)  # by way of an sdist
-        requirement = next(Path("dist").absolute().glob("*.whl")).as_uri()
+        requirement = next(Path("dist").absolute().glob("*-py3-none-manylinux2014_x86_64.whl")).as_uri()
     else:
         author = ("-c", "user.name=test", "-c", "user.email=test@localhost")
         archive = Path("main.zip").absolute()
@@ -37,11 +40,23 @@ def test_a_clean_install_watches_a_job_and_writes_the_assets(form, monkeypatch):
     assert "200 steps" in run(command, "watch", "--port", "0", "--report", "job.html", "--", *job).stderr
     assert "FullyConnected" in Path("job.html").read_text()
     assert "Live page" in run(command, "demo", "--port", "0", "--seconds", "2").stdout
+    assert "from the timer" in run(command, "doctor", "--port", "0").stdout
+    [library] = Path("venv").glob("lib/*/site-packages/mxnet_exporter/probe/timer/*.so")
+    needed = re.findall(r"GLIBC_2\.(\d+)", run(need("readelf"), "--version-info", library).stdout)
+    assert 0 < max(map(int, needed)) <= 17
     run(command, "assets", "out")
     for shipped, written in (("prometheus/rules", "out/prometheus"), ("grafana/dashboards", "out/grafana")):
         assert {p.name: p.read_text() for p in Path(written).iterdir()} == {
             p.name: p.read_text() for p in (ROOT / shipped).iterdir()
         }
+
+
+def test_where_the_timer_cannot_be_built_the_install_still_works():
+    source, uv = copy_of_the_checkout("source"), Path(sys.executable).with_name("uv")
+    (source / "exporter/mxnet_exporter/probe/timer/c/patch.c").write_text("#error")
+    run(uv, "build", "--wheel", "--python", sys.executable, "-o", "dist", source, timeout=600)
+    names = ZipFile(next(Path("dist").glob("*.whl"))).namelist()
+    assert "mxnet_exporter/probe/timer/timer.py" in names and not [name for name in names if name.endswith(".so")]
 
 
 SMOKE = """
@@ -85,8 +100,9 @@ def test_other_versions_on_python_3_8(version, python_of):
 
 
 @pytest.mark.parametrize("mode", ["imperative", "hybridized", "static", "module"])
-def test_layers_on_mxnet_1_6(mode, python_of):
-    run(*child_command(test_layers.test_the_graph_its_times_and_its_memory, mode, python=python_of("mxnet-1.6.0")))
+@pytest.mark.parametrize("version", ["1.6.0", "1.7.0.post2", "1.8.0.post0"])
+def test_layers_on_older_versions(mode, version, python_of):
+    run(*child_command(test_layers.test_the_graph_its_times_and_its_memory, mode, python=python_of(f"mxnet-{version}")))
 
 
 def test_doctor_on_a_sound_machine(fake_driver):

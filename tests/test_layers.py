@@ -1,17 +1,15 @@
 """From operator to layer, on real networks. benchmarks/layers.py checks every layer of larger ones."""
 
 import gzip
-import os
-import time
 from pathlib import Path
 from urllib.error import HTTPError
 
 import pytest
 
 import mxnet_exporter
-from support.processes import child_command, eventually, in_child, run
+from support.processes import child_command, in_child, run
 from support.profiles import reported
-from support.scrape import flushed, get_json, scrape
+from support.scrape import get_json, scrape
 
 MODES = ("imperative", "hybridized", "static", "module")
 
@@ -33,19 +31,10 @@ def forked():
     return Forked()
 
 
-def train_until(exporter, step, check):
-    def stepped():
-        step()
-        exporter.flush()
-        return check()
-
-    return eventually(stepped, 60)
-
-
 @pytest.mark.parametrize("mode", MODES)
 @in_child
 def test_the_graph_its_times_and_its_memory(mode):
-    exporter = mxnet_exporter.start(port=0, mode="full")
+    exporter = mxnet_exporter.start(port=0)
     import workloads
 
     shape = (128, 32)
@@ -61,7 +50,7 @@ def test_the_graph_its_times_and_its_memory(mode):
     assert heavy["exact"] and light["exact"] and heavy["device"] == "cpu/0"
     assert all(heavy[way] > light[way] > 0 for way in ("forward_seconds", "backward_seconds"))
     assert heavy["critical"] and not light["critical"]
-    assert graph["version"] == 1 and graph["attributed_share"] > 0.85
+    assert graph["version"] == 1 and graph["attributed_share"] > 0.95
     weights = 4 * 257 * 2000
     states = weights * (1 if mode == "module" else 2)
     assert heavy["memory_bytes"] == {
@@ -75,18 +64,15 @@ def test_the_graph_its_times_and_its_memory(mode):
     assert memory.pop("profiler peak") == sum(memory.values()) == metrics("memory_peak_bytes")
     assert metrics("layer_seconds", layer="heavy", **{"pass": "forward"}) == heavy["forward_seconds"]
     assert metrics("layer_memory_bytes", layer="heavy", kind="optimizer") == states
-    if mode == "static" and workloads.mx.__version__ == "1.6.0":
-        return  # its profiler does not record the ordinary steps of such a graph
     events = get_json(f"{exporter.url}/trace.json")["traceEvents"]
     last_step = [event["args"] for event in events if event["name"] == "FullyConnected" and "args" in event][-4:]
-    assert [details.get("layer") for details in last_step] == ["stem", None, None, "head"]
-    assert last_step[1]["candidates"] == ["light", "heavy"]
+    assert sorted(details["layer"] for details in last_step) == ["head", "heavy", "light", "stem"]
 
 
 @pytest.mark.parametrize("wide", range(3))
 @in_child
 def test_gradients_of_layers_without_weights_in_parallel_imperative_branches(wide):
-    exporter = mxnet_exporter.start(port=0, mode="full")
+    exporter = mxnet_exporter.start(port=0)
     from mxnet.gluon import contrib, nn
 
     import workloads
@@ -109,7 +95,7 @@ def test_gradients_of_layers_without_weights_in_parallel_imperative_branches(wid
 @in_child
 def test_the_conversion_of_a_layers_weights_counts_with_it(mode):
     """Inference leaves a convolution's weights in another layout, and training converts them back."""
-    exporter = mxnet_exporter.start(port=0, mode="full")
+    exporter = mxnet_exporter.start(port=0)
     from mxnet.gluon import nn
 
     import workloads
@@ -124,135 +110,122 @@ def test_the_conversion_of_a_layers_weights_counts_with_it(mode):
     events = get_json(f"{exporter.url}/trace.json")["traceEvents"]
     layers = [event.get("args", {}).get("layer") for event in events if event["name"] == "Reorder2Default"]
     named = "".join(filter(None, layers))
-    assert named and named == "abc" * (len(named) // 3), layers
+    assert set(named) == set("abc") and all(layers[-30:]), layers
 
 
-@pytest.mark.parametrize("mode", ["imperative", "hybridized"])
+@pytest.mark.parametrize("mode", MODES[:3])
 @in_child
-def test_a_later_stretch_holds_none_of_another_devices_earlier_work(mode):
-    exporter = mxnet_exporter.start(port=0, mode="full")
-    import mxnet as mx
-    from mxnet.gluon import nn
-
-    from mxnet_exporter.probe.layers.pacer import Pacer
-
-    def visit(pacer, arrays, original=Pacer.visit):
-        """The first stretch ends as the second device begins."""
-        pacer._stretch_ends = 0 if current is small and not pacer.first_visit else float("inf")
-        return original(pacer, arrays)
-
-    Pacer.visit, current = visit, None
-    devices, net = [mx.cpu(1), mx.cpu(0)], nn.HybridSequential()
-    # Dense layers would keep the devices in step, since they share their scratch memory.
-    net.add(*(nn.HybridLambda(lambda F, x: F.sin(x)) for _ in range(12)), nn.Dense(4))
-    net.initialize(ctx=devices)
-    net.hybridize(mode == "hybridized")
-    trainer = mx.gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0})
-    large, small = mx.nd.ones((768, 384), devices[0]), mx.nd.ones((4, 384), devices[1])
-
-    def step():
-        nonlocal current
-        for current in (large, small):
-            with mx.autograd.record():
-                loss = net(current).sum()
-            loss.backward()
-        trainer.step(772)
-        mx.nd.waitall()
-
-    share = train_until(exporter, step, lambda: scrape(exporter.url)("layer_attributed_ratio"))
-    assert share > 0.9, share
-
-
-@pytest.mark.parametrize("backbone", ["frozen", "detached"])
-@in_child
-def test_a_serialized_step_keeps_no_activation_that_autograd_lets_go(backbone):
-    exporter = mxnet_exporter.start(port=0, mode="full")
-    import mxnet as mx
-    import numpy as np
-
-    import workloads
-
-    body, head = workloads.GluonLoop(workloads.mlp(*[64] * 12)), workloads.GluonLoop(workloads.mlp(4))
-    if backbone == "frozen":
-        body.net.collect_params().setattr("grad_req", "null")
-    data, used = mx.nd.array(np.ones((4096, 64))), []  # each activation is 1 MB
-    for _ in range(20):
-        with mx.autograd.record():
-            features = body.net(data).detach() if backbone == "detached" else body.net(data)
-            loss = head.net(features).sum()
-        used.append(flushed(exporter)("memory_used_bytes", device="cpu/0"))
-        loss.backward()
-        head.trainer.step(4096)
-    assert flushed(exporter)("layer_attributed_ratio") and max(used[10:]) < used[10] + 1e6
-
-
-@in_child
-def test_a_graph_that_changes_and_mapping_only_on_request():
+def test_each_phase_has_its_own_layers(mode):
     exporter = mxnet_exporter.start(port=0, layers="request")
     import workloads
 
-    loop, (small, large) = workloads.GluonLoop(forked(), {}), (workloads.batch((size, 8)) for size in (4, 64))
-    for _ in range(30):
-        loop.train(*small)
-        assert flushed(exporter)("layer_attributed_ratio") is None
-    [job] = exporter._session.service.runs()
-    for phase, step, size in (
-        ("train", lambda: loop.train(*small), 4),
-        ("validation", lambda: loop.validate(*large), 64),
-    ):
-        job.want_layers()
-        train_until(
-            exporter,
-            step,
-            lambda phase=phase: any(graph.phase == phase and graph.steps == 3 for graph in job.snapshot.graphs.all),
-        )
+    loop = workloads.loop_in(mode, forked(), None)
+    small, large, other = (workloads.batch((size, 8)) for size in (4, 64, 9))
+    for _ in range(3):
+        for _ in range(10):
+            loop.train(*small)
+        for _ in range(6):
+            loop.validate(*large)
+        with mxnet_exporter.phase("test"):
+            loop.validate(*other)
+    exporter.flush()
+    for phase, size in (("train", 4), ("validation", 64), ("test", 9)):
         stem = get_json(f"{exporter.url}/graph.json?phase={phase}")["nodes"][0]
-        assert stem["input_shapes"] == [[size, 8]] and (stem["backward_seconds"] is None) == (phase == "validation")
+        assert (stem["layer"], stem["input_shapes"], stem["calls"]) == ("stem", [[size, 8]], 1)
+        assert (stem["backward_seconds"] is None) == (phase != "train")
     with pytest.raises(HTTPError, match="404") as refusal:
         get_json(f"{exporter.url}/graph.json?phase=valid")
     assert b"train, validation" in refusal.value.read()
 
 
+def layers_after(steps, exporter, step):
+    for _ in range(steps):
+        step()
+    exporter.flush()
+    graph = get_json(f"{exporter.url}/graph.json")
+    return graph, {node["layer"]: node for node in graph["nodes"]}
+
+
+@pytest.mark.parametrize("prefix", ["", "same_", None])
 @pytest.mark.parametrize("mode", MODES)
 @in_child
-def test_mapping_again_and_again_leaks_nothing(mode):
-    os.environ["MXNET_CPU_TEMP_COPY"] = "1"  # else each copy of a graph is dealt the next of four workspaces
-    exporter = mxnet_exporter.start(port=0, layers="request")
-    import mxnet as mx
+def test_a_residual_network_is_one_chain(mode, prefix):
+    """On a CPU its sums and its ReLUs are given reordered copies of their inputs."""
+    exporter = mxnet_exporter.start(port=0)
+    from mxnet.gluon import nn
 
     import workloads
-    from mxnet_exporter.probe.layers import rounds
 
-    rounds._SECONDS_BETWEEN_REQUESTS = 0
-    invoke = mx.ndarray.register._imperative_invoke
-    loop = workloads.loop_in(mode, forked(), (64, 8))
-    data, [job], used, measured = workloads.batch((64, 8)), exporter._session.service.runs(), [], []
-    for _ in range(15):
-        job.want_layers()
-        exporter.flush()
-        for _ in range(6):
-            loop.train(*data)
-        used.append(flushed(exporter)("memory_peak_bytes"))
-        measured += [graph.measured_at for graph in job.snapshot.graphs.all]
-    assert len(set(measured)) >= 10
-    assert used[-1] < used[6] + 1e6  # a step's outputs are 1 MB
-    assert mx.ndarray.register._imperative_invoke is invoke
+    class Residual(nn.HybridBlock):
+        def __init__(self):
+            super().__init__(prefix=None if prefix and mode != "imperative" else prefix)
+            self.body = nn.HybridSequential(prefix="")
+            self.body.add(nn.Conv2D(16, 3, padding=1, use_bias=False), nn.BatchNorm())
+
+        def hybrid_forward(self, F, x):
+            return F.relu(x + self.body(x))
+
+    shape = (4, 3, 8, 8)
+    net = workloads.sequential("net_", lambda: [nn.Conv2D(16, 3), Residual(), Residual(), Residual(), nn.Dense(10)])
+    loop, data = workloads.loop_in(mode, net, shape), workloads.batch(shape)
+    _, nodes = layers_after(8, exporter, lambda: loop.train(*data))
+    node = nodes[nodes["net_dense0"]["inputs"][0]]
+    for block in (3, 2, 1):
+        assert node["operator"] == "relu" and node["input_shapes"] == [[4, 16, 6, 6]] and node["calls"] == 1
+        skipped, norm = nodes[node["inputs"][0]]["inputs"]
+        assert nodes[norm]["inputs"] == [f"net_conv{block}"] and nodes[f"net_conv{block}"]["inputs"] == [skipped]
+        node = nodes[skipped]
+    assert (node["layer"], node["inputs"]) == ("net_conv0", ["data"])
+
+
+@pytest.mark.parametrize("mode", ["hybridized", "module"])
+@in_child
+def test_the_layers_inside_control_flow(mode):
+    exporter = mxnet_exporter.start(port=0)
+    from mxnet.gluon import nn
+
+    import workloads
+
+    class Looped(nn.HybridBlock):
+        def __init__(self):
+            super().__init__(prefix="")
+            self.inner, self.head = nn.Dense(64, in_units=64, prefix="inner_"), nn.Dense(10, prefix="head_")
+
+        def hybrid_forward(self, F, x):
+            items = F.contrib.foreach(lambda item, states: (F.tanh(self.inner(item)), states), x.swapaxes(0, 1), [])[0]
+            return self.head(items.sum(axis=0))
+
+    loop, data = workloads.loop_in(mode, Looped(), (32, 7, 64)), workloads.batch((32, 7, 64))
+    graph, nodes = layers_after(20, exporter, lambda: loop.train(*data))
+    assert nodes["inner"]["calls"] == 7 and nodes["inner"]["backward_seconds"] and graph["attributed_share"] > 0.9
 
 
 @in_child
-def test_ctrl_c_in_a_serialized_step_is_not_swallowed():
-    exporter = mxnet_exporter.start(port=0, interval=0.05)
-    from unittest import mock
-
+def test_a_sum_of_gradients_counts_with_the_layer_whose_gradient_came_last():
+    exporter = mxnet_exporter.start(port=0, mode="full")
     import workloads
 
-    loop, data = workloads.GluonLoop(forked(), {}), workloads.batch((4, 8))
-    interrupt = mock.patch("mxnet_exporter.probe.layers.pacer.Pacer.visit", side_effect=KeyboardInterrupt)
-    with interrupt, pytest.raises(KeyboardInterrupt):
-        for _ in range(100):
-            loop.train(*data)
-            time.sleep(0.01)
-    train_until(exporter, lambda: loop.train(*data), lambda: scrape(exporter.url)("layer_attributed_ratio"))
+    loop, data = workloads.loop_in("static", forked(), None), workloads.batch((16, 8))
+    layers_after(8, exporter, lambda: loop.train(*data))
+    layers_after(1, exporter, lambda: loop.train(*data))
+    events = get_json(f"{exporter.url}/trace.json")["traceEvents"]
+    last = [event for event in events if event["name"] in ("add_n", "_backward_FullyConnected")][-4:]
+    assert last[2]["name"] == "add_n" and last[2]["args"]["layer"] == last[1]["args"]["layer"] in ("light", "heavy")
+
+
+@in_child
+def test_denormal_weights_are_seen():
+    exporter = mxnet_exporter.start(port=0)
+    import workloads
+
+    loop, data = workloads.GluonLoop(forked(), {}), workloads.batch((256, 8))
+    loop.net(data[0])
+    loop.net.heavy.weight.data()[:] = 1e-40
+    loop.trainer.set_learning_rate(0)
+    layers_after(8, exporter, lambda: loop.train(*data))
+    [run] = exporter._session.service.runs()
+    shares = {node.layer: node.denormal_share for node in run.snapshot.graphs.latest().nodes}
+    assert shares["heavy"] == 1 and shares["head"] == 0
 
 
 def profile_and_export(training):
@@ -281,3 +254,49 @@ def test_a_saved_trace_and_its_symbol(training):
     assert nodes["heavy"]["forward_seconds"] == nodes["light"]["forward_seconds"]
     Path("zipped").write_bytes(gzip.compress(Path("net-symbol.json").read_bytes()))
     assert reported("profile.json", "--symbol", "net-symbol.json") == reported("profile.json", "zipped") == [profile]
+
+
+@pytest.mark.parametrize("hybridize", [None, {}, {"static_alloc": True, "static_shape": True}])
+@in_child
+def test_the_edges_follow_a_network_that_changes(hybridize):
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    class Switch(mx.gluon.nn.HybridSequential):
+        chosen = 0
+
+        def hybrid_forward(self, F, x):
+            return self[3](self[2](self[self.chosen](x)))
+
+    net = Switch()
+    net.add(*(mx.gluon.nn.Dense(2, in_units=2, prefix=f"{name}_") for name in ("old", "new", "next", "last")))
+    net.initialize()
+    for net.chosen, name in enumerate(["old", "new"]):
+        if hybridize is not None:
+            net.hybridize(**hybridize)
+        for _ in range(10):
+            net(mx.nd.ones((2, 2))).wait_to_read()
+        exporter.flush()
+        nodes = get_json(f"{exporter.url}/graph.json")["nodes"]
+        assert {node["layer"]: node["inputs"] for node in nodes} == {name: ["data"], "next": [name], "last": ["next"]}
+
+
+@in_child
+def test_a_cell_whose_state_is_carried_from_step_to_step():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    cell = mx.gluon.rnn.RNNCell(4, prefix="cell_")
+    cell.initialize()
+    trainer, states = mx.gluon.Trainer(cell.collect_params(), "sgd"), cell.begin_state(2)
+    for _ in range(3):
+        for _ in range(6):
+            with mx.autograd.record():
+                for _ in range(3):
+                    output, states = cell(mx.nd.ones((2, 4)), [state.detach() for state in states])
+            output.backward()
+            trainer.step(2)
+        exporter.flush()
+    graph = get_json(f"{exporter.url}/graph.json")
+    dense = [node for node in graph["nodes"] if node["operator"] == "FullyConnected"]
+    assert [node["calls"] for node in dense] == [3, 3] and graph["attributed_share"] > 0.99

@@ -8,7 +8,7 @@ import pytest
 
 import mxnet_exporter
 from support.processes import eventually, in_child, need, run
-from support.scrape import Metrics, flushed, scrape
+from support.scrape import Metrics, flushed, get_json, scrape
 
 
 def dots(count, size=16):
@@ -19,7 +19,7 @@ def dots(count, size=16):
         mx.nd.dot(square, square)
 
 
-@pytest.mark.parametrize("mode", ["full", "auto"])
+@pytest.mark.parametrize("mode", ["full", "auto", "profiler"])
 @in_child
 def test_counters_are_exact_whatever_is_traced(mode):
     exporter = mxnet_exporter.start(port=0, mode=mode, interval=0.05, trace_budget=0.001)
@@ -28,9 +28,9 @@ def test_counters_are_exact_whatever_is_traced(mode):
         exporter.flush()  # calls that come faster than they can be traced are counted, but not traced
     metrics = flushed(exporter)
     assert metrics("operator_calls_total", operator="dot", kind="compute") == 30000
-    assert metrics("operator_calls_total", operator="DeleteVariable", kind="bookkeeping") >= 30000
+    assert mode != "profiler" or metrics("operator_calls_total", operator="DeleteVariable", kind="bookkeeping") >= 30000
     traced = metrics("operator_duration_seconds_count", operator="dot", device="cpu/0") or 0
-    assert traced == 30000 if mode == "full" else traced < 30000
+    assert traced < 30000 if mode == "profiler" else traced == 30000
     assert metrics("exporter_traced_calls_total") == (metrics("operator_duration_seconds_count") or 0)
     assert "mxnet_exporter:" not in metrics.text
     run(need("promtool"), "check", "metrics", input=metrics.text)
@@ -68,7 +68,7 @@ def test_start_twice_after_stop_and_after_import():
         metrics = flushed(second)
     assert metrics("operator_calls_total", operator="dot") == 3
     assert metrics("operator_duration_seconds_count", operator="dot", device="cpu/0") == 3
-    assert metrics("memory_complete") == 0
+    assert metrics("memory_complete") == 1
 
 
 @in_child
@@ -96,10 +96,10 @@ def test_one_variable_turns_everything_off():
         assert threading.active_count() == 1
 
 
-@pytest.mark.parametrize("budget", [0, 1])
+@pytest.mark.parametrize(("mode", "budget"), [("auto", 1), ("profiler", 0), ("profiler", 1)])
 @in_child
-def test_a_peak_between_scrapes_is_kept(budget):
-    exporter = mxnet_exporter.start(port=0, trace_budget=budget, layers="off")
+def test_a_peak_between_scrapes_is_kept(mode, budget):
+    exporter = mxnet_exporter.start(port=0, mode=mode, trace_budget=budget, layers="off")
     import mxnet as mx
 
     kept = mx.nd.ones(250_000)
@@ -289,10 +289,10 @@ def test_explicit_steps_and_phases():
     assert metrics.by("samples_total", "phase") == {"train": 192}
 
 
-@pytest.mark.parametrize("asked", [True, False])
+@pytest.mark.parametrize(("asked", "c_api"), [(True, True), (True, False), (False, False)])
 @in_child
-def test_c_api_and_user_ranges_when_asked_for(asked):
-    exporter = mxnet_exporter.start(port=0, c_api=asked, user_ranges=asked)
+def test_c_api_and_user_ranges_when_asked_for(asked, c_api):
+    exporter = mxnet_exporter.start(port=0, c_api=c_api, user_ranges=asked)
     import mxnet as mx
 
     domain = mx.profiler.Domain("data prep")
@@ -312,13 +312,13 @@ def test_c_api_and_user_ranges_when_asked_for(asked):
     assert metrics("user_range_seconds_total") >= 0.03
     assert metrics("user_value", name="queue") == 123_456_795
     assert metrics("user_marks_total", name="epoch") == 3
-    assert metrics("c_api_calls_total", function="MXImperativeInvokeEx") == 5
+    assert metrics("c_api_calls_total", function="MXImperativeInvokeEx") == (5 if c_api else None)
 
 
 @in_child
 def test_bulked_segments_take_one_name():
     os.environ["MXNET_EXEC_BULK_EXEC_INFERENCE"] = "1"
-    exporter = mxnet_exporter.start(port=0, mode="full")
+    exporter = mxnet_exporter.start(port=0, mode="profiler", trace_budget=1)
     import mxnet as mx
 
     for depth in (2, 3, 4):
@@ -349,19 +349,19 @@ def test_process_and_workers():
 
 
 @in_child
-def test_light_mode_records_now_and_then_and_omits_the_unknown():
+def test_light_mode_counts_every_call_and_omits_the_unknown():
     exporter = mxnet_exporter.start(port=0, mode="light", interval=0.1)
     import workloads
 
-    step, steps, until = workloads.make("tiny_mlp"), 0, time.monotonic() + 4
+    step, steps, until = workloads.make("tiny_mlp"), 0, time.monotonic() + 1
     while time.monotonic() < until:
         step()
         steps += 1
     metrics = flushed(exporter)
     assert metrics("step_duration_seconds_count") == steps
-    assert 0 < metrics("exporter_recorded_seconds_total") < 2
-    assert 0 < metrics("operator_calls_total", operator="FullyConnected") < 1.5 * steps
-    assert "mxnet_memory_" not in metrics.text and "copy_bytes" not in metrics.text
+    assert metrics("operator_duration_seconds_count", operator="FullyConnected") == 3 * steps
+    assert metrics("layer_attributed_ratio") and "mxnet_memory_" not in metrics.text
+    assert not get_json(f"{exporter.url}/trace.json")["traceEvents"]
 
 
 @in_child

@@ -107,9 +107,7 @@ def test_the_demos_slow_layer(stack, open_page):
     page.get_by_text("longest first").click()
     page.wait_for_selector(".status:has-text('Convolution'):has-text('(slow: cpu/0)')")
     go(page, "Layers")
-    page.get_by_text("Measure now").click()
-    page.wait_for_selector("[role=status]:text-matches('^(Measuring|Done)')")
-    page.wait_for_selector("[role=status]:text-matches('^Done')", timeout=120_000)
+    page.wait_for_selector(".edge[data-to=stage1_depthwise0_cast2]", state="attached")
     assert page.locator(".node.slow").evaluate_all("all => all.map((one) => one.ariaLabel)") == ["stage1_depthwise0"]
     edges = page.locator(".edge").evaluate_all("all => all.map((one) => [one.dataset.from, one.dataset.to])")
     around = {tuple(name.replace("stage1_depthwise0", "it") for name in edge) for edge in edges}

@@ -103,7 +103,7 @@ def test_rows_alone():
 @given(st.lists(st.tuples(st.integers(0, 60), st.integers(1, 10**6), st.integers(0, 10**5)), min_size=1, max_size=20))
 def test_all_readers_agree_on_any_table(drawn):
     rows = [(f"op{index}" + "x" * width, calls, each / 100) for index, (width, calls, each) in enumerate(drawn)]
-    assert calls_in(table(rows)) == 2 * (sum(calls for _, calls, _ in rows),)
+    assert calls_in(table(rows)) == sum(calls for _, calls, _ in rows)
     strict = {(row.name, row.count, row.total) for row in read_table(table(rows)).rows}
     assert len(strict) == len(rows)
     assert {(row.name, row.calls, row.total_seconds) for row in profiles_in(table(rows))[0].operators} == strict

@@ -1,7 +1,8 @@
-"""What release 0.1.0 wrote and served still reads and is served. Never regenerate the files in data/release-0.1.0.
+"""What releases wrote and served still reads and is served. Never regenerate the files in data/release-*.
 
-Its spool has two ranks, each a checkpoint and later windows: one with a slow layer, and one with a slow step. The
-scrape, the graph and the reports are what that release made of it.
+Each spool has two ranks, each a checkpoint and later windows. In release 0.1.0's, one has a slow layer and one a slow
+step. In release 0.2.0's, one counted every call and one sampled them. The scrape, the graph and the reports are what
+that release made of it.
 """
 
 import json
@@ -18,16 +19,22 @@ from support.scrape import Metrics, get_json, scrape
 from support.servers import sidecar
 
 pytestmark = pytest.mark.fast
-STORED = ROOT / "tests/data/release-0.1.0"
-
-
-def stored(name):
-    return lzma.decompress((STORED / f"{name}.xz").read_bytes()).decode()
+FIRST, SECOND = (ROOT / f"tests/data/release-{number}" for number in ("0.1.0", "0.2.0"))
+of_each_release = pytest.mark.parametrize("release", [FIRST, SECOND], ids=["0.1", "0.2"])
 
 
 @pytest.fixture
-def spool():
-    with tarfile.open(STORED / "spool.tar.xz") as archive:
+def release():
+    return FIRST
+
+
+def stored(name, release=FIRST):
+    return lzma.decompress((release / f"{name}.xz").read_bytes()).decode()
+
+
+@pytest.fixture
+def spool(release):
+    with tarfile.open(release / "spool.tar.xz") as archive:
         for member in filter(tarfile.TarInfo.isfile, archive):
             Path(member.name).parent.mkdir(parents=True, exist_ok=True)
             Path(member.name).write_bytes(archive.extractfile(member).read())
@@ -72,16 +79,17 @@ def test_the_golden_list_has_every_name_type_and_label(served):
     assert found == golden
 
 
-def test_a_scrape_has_the_releases_series_and_values(served):
+@of_each_release
+def test_a_scrape_has_the_releases_series_and_values(served, release):
     def values(metrics):
         return {(sample.name, *sorted(sample.labels.items())): sample.value for sample in metrics.samples}
 
     def varies(series):
         return series[0].endswith(("_age_seconds", "_source_cpu_seconds_total", "_build_info"))
 
-    old, new = values(Metrics(stored("scrape.txt"))), values(scrape(served))
+    old, new = values(Metrics(stored("scrape.txt", release))), values(scrape(served))
     steady = {series: value for series, value in old.items() if not varies(series)}
-    assert len(steady) > 1000
+    assert len(steady) > 900
     for series in [series for series in steady if series[0].endswith("_slowdown_ratio")]:
         assert new[series] == pytest.approx(
             steady.pop(series), rel=0.01
@@ -89,8 +97,9 @@ def test_a_scrape_has_the_releases_series_and_values(served):
     assert {series: new.get(series) for series in steady} == pytest.approx(steady)
 
 
-def test_the_graph_is_the_releases(served):
-    assert_holds(get_json(f"{served}/graph.json"), json.loads(stored("graph.json")))
+@of_each_release
+def test_the_graph_is_the_releases(served, release):
+    assert_holds(get_json(f"{served}/graph.json"), json.loads(stored("graph.json", release)))
 
 
 def test_a_report_of_the_spool_is_the_releases(spool):
@@ -108,9 +117,19 @@ def test_a_report_of_the_spool_is_the_releases(spool):
 
 
 @pytest.mark.parametrize("name", ["report.json", "report.html"])
-def test_a_saved_report_opens_whole(name):
-    Path(name).write_text(stored(name))
-    old = json.loads(stored("report.json"))["profiles"]
+@of_each_release
+def test_a_saved_report_opens_whole(name, release):
+    Path(name).write_text(stored(name, release))
+    old = json.loads(stored("report.json", release))["profiles"]
     for profile in old:
         del profile["live"]["age_seconds"]  # the two files were written a moment apart
     assert_holds(reported(name), old)
+
+
+@pytest.mark.parametrize("release", [SECOND])
+def test_a_report_of_the_second_releases_spool_is_that_releases(spool):
+    old = json.loads(stored("report.json", SECOND))["profiles"]
+    for profile in old:
+        del profile["live"]["age_seconds"]
+        profile["warnings"] = [text for text in profile["warnings"] if "over max_overhead" not in text]  # a limit no more
+    assert_holds(reported(spool), old)

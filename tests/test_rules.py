@@ -495,52 +495,6 @@ def test_nothing_fires_across_a_restart(variant):
     check({"input_series": [*series(shapes, restart_at=70), *peers], "promql_expr_test": [ever]})
 
 
-def sampled(shapes, minutes_apart):
-    """Calls are recorded in one burst of half a second, this many minutes apart."""
-
-    def in_bursts(shape):
-        bursts = range(0, SAMPLES, minutes_apart)
-        return lambda minute: sum(shape(at + 1 / 120) - shape(at) for at in bursts if at < minute)
-
-    recorded = ("operator_calls", "operator_seconds", "copy_seconds", "exporter_recorded")
-    shapes = {name: in_bursts(shape) if name.startswith(recorded) else shape for name, shape in shapes.items()}
-    return {**shapes, 'exporter_sampled{figures="operators"}': steady(1)}
-
-
-@pytest.mark.parametrize("minutes_apart", [1, 8])
-def test_sampled_operators_have_their_true_rates_and_no_gaps(minutes_apart):
-    def always(record, value):
-        near = f"abs({record} / {value} - 1) < 0.001"
-        samples = [{"labels": "{}", "value": 60}]
-        return {"expr": f"sum(count_over_time(({near})[59m59s:1m]))", "eval_time": "90m", "exp_samples": samples}
-
-    tests = [
-        always(f"operator:mxnet_seconds:rate2m{{{DOT}}}", 0.05),
-        always(f"operator:mxnet_calls:rate2m{{{DOT}}}", 100),
-        always("direction:mxnet_copy_seconds:rate2m", 0.01),
-        {"expr": 'count_over_time(ALERTS{alertstate="firing"}[2h])', "eval_time": "119m", "exp_samples": []},
-    ]
-    check({"input_series": list(series(sampled(HEALTHY, minutes_apart))), "promql_expr_test": tests})
-
-
-@pytest.mark.parametrize(
-    ("short_name", "minutes_apart"),
-    [("OperatorMeanSlow", 1), ("Straggler", 8), ("CopiesDominate", 8), ("TrainingStalled", 1), ("TrainingStalled", 8)],
-)
-def test_alerts_fire_under_sampling(short_name, minutes_apart):
-    case = CASES[short_name]
-    inputs = list(series(sampled({**HEALTHY, **case.changes}, minutes_apart)))
-    for rank in range(1, case.peers + 1):
-        inputs += series(HEALTHY, instance=f"peer{rank}", rank=str(rank))
-    check({"input_series": inputs, "promql_expr_test": [only_firing(case.minute, f"MXNet{short_name}")]})
-
-
-def test_one_unlucky_burst_is_no_slowdown():
-    hiccup = {f"operator_seconds_total{{{DOT}}}": lambda minute: 3 * minute + (minute > 80)}
-    ever = {"expr": 'count_over_time(ALERTS{alertstate="firing"}[2h])', "eval_time": "119m", "exp_samples": []}
-    check({"input_series": list(series(sampled({**HEALTHY, **hiccup}, 8))), "promql_expr_test": [ever]})
-
-
 def test_training_job_falls_back_to_job_and_separate_jobs_are_not_compared():
     slow = {**HEALTHY, **CASES["Straggler"].changes}
     info = {

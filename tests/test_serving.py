@@ -129,7 +129,7 @@ def test_a_threaded_server_whose_traffic_drops():
     [profile] = done.profiles
     [model], own = profile["models"], sum(map(float, re.findall(r"([\d.]+) s of inference", done.stdout)))
     assert (model["inferences"], model["samples"]) == (1120, 8960) and own / 2 < model["total_seconds"] <= own + 0.02
-    assert not profile["phases"] and not profile["anomalies"] and not profile["graph"]
+    assert not profile["phases"] and not profile["anomalies"] and profile["graph"]["attributed_share"] > 0.99
     assert "1,120 inferences" in done.stderr
 
 
@@ -180,8 +180,8 @@ def test_a_slowed_operator_in_a_server_is_named(kind):
 
 
 @in_child
-def test_a_slowed_layer_is_named_though_later_requests_have_another_size():
-    listener = socket.create_server(("127.0.0.1", 0))  # or it may pass for a loop, whose layers are measured unasked
+def test_a_slowed_layer_is_named_at_once_and_keeps_its_shape():
+    listener = socket.create_server(("127.0.0.1", 0))  # or it may pass for a loop
     exporter = mxnet_exporter.start(port=0, mode="full", interval=10, slowdown_factor=5)
     predict = runpy.run_path(str(SERVING / "app.py"))["predict"]
 
@@ -193,9 +193,9 @@ def test_a_slowed_layer_is_named_though_later_requests_have_another_size():
 
     eventually(lambda: not standing_after(8) and scrape(exporter.url)("exporter_judged_calls_total") > 300, 60)
     Path("slow").touch()
-    assert not eventually(lambda: standing_after(8), 60)[0]["layer"]
-    [anomaly] = eventually(lambda: [one for one in standing_after(1) if one["layer"]], 20)
-    assert anomaly["layer"].startswith("depthwise") and anomaly["shape"] == "8×3×32×32"
+    assert eventually(lambda: standing_after(8), 60)[0]["layer"]
+    [anomaly] = standing_after(1)
+    assert anomaly["layer"].startswith("depthwise") and anomaly["shape"] == "8×32×32×32"
     listener.close()
 
 

@@ -5,7 +5,7 @@ import pytest
 from mxnet_exporter import InputError
 from mxnet_exporter.probe import launcher
 from mxnet_exporter.probe.limits import quota_cores
-from mxnet_exporter.settings import WATCH_VARIABLE, allowance_of, load
+from mxnet_exporter.settings import allowance_of, load
 from support.processes import COMMAND, ROOT, run
 
 pytestmark = pytest.mark.fast
@@ -25,27 +25,23 @@ def test_arguments_win_over_the_environment_and_that_over_the_file():
 
 def test_units():
     settings = load({"config": ROOT / "examples/exporter.yml", "spool_limit": "1 GiB", "interval": "250ms"}, {})
-    assert (settings.trace_budget, settings.baseline_hold) == (0.02, 43200)
+    assert (settings.max_overhead, settings.baseline_hold) == (0.02, 43200)
     assert (settings.spool_limit, settings.interval) == (2**30, 0.25)
 
 
 @pytest.mark.parametrize(
-    ("line", "under_run", "under_watch"),
+    ("line", "allowance"),
     [
-        ("", None, 0.01),
-        ("max_overhead: 2 %", 0.02, 0.02),
-        ("max_overhead: 0.005", 0.005, 0.005),
-        ("max_overhead: off", None, None),
-        ("mode: full", None, None),
-        ("c_api: true", None, None),
-        ("mode: light", 0.01, 0.01),
+        ("", 0.01),
+        ("max_overhead: 2 %", 0.02),
+        ("max_overhead: 0.005", 0.005),
+        ("max_overhead: off", None),
+        ("mode: full", None),
+        ("mode: light", 0.01),
     ],
 )
-def test_what_watching_may_cost(monkeypatch, line, under_run, under_watch):
-    settings = from_file(f"spool: spool\n{line}")
-    assert allowance_of(settings) == under_run
-    monkeypatch.setenv(WATCH_VARIABLE, "1")
-    assert allowance_of(settings) == under_watch
+def test_what_timing_a_gpu_may_cost(line, allowance):
+    assert allowance_of(from_file(line)) == allowance
 
 
 CLEAN = "port: 9000\nlayers: off\nc_api: yes\n"

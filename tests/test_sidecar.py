@@ -228,7 +228,7 @@ def test_another_version(stack):
     window = json.loads(last.read_text())
     last.write_text(json.dumps({**window, "added later": 1, "process": {"also_added_later": 1}}))
     assert reported("spool")[0]["live"]["state"] == "finished"
-    last.write_text(json.dumps({**window, "version": 2}))
+    last.write_text(json.dumps({**window, "version": 3}))
     assert "Upgrade" in run(COMMAND, "report", "spool", status=2).stderr
     with sidecar("spool") as server:
         assert scrape(server.url)("exporter_source_up", source="sidecar") == 0

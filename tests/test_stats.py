@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from mxnet_exporter.model.kinds import copy_direction, kind_of, live_name
 from mxnet_exporter.model.peak import PEAK_SECONDS, TrailingPeak
 from mxnet_exporter.model.records import Call
-from mxnet_exporter.model.window import Node, Step
+from mxnet_exporter.model.window import Node, Step, Window
 from mxnet_exporter.probe.mxnet.schedule import Schedule
 from mxnet_exporter.probe.sources.cpu_wait import stolen_by_core, stolen_from
 from mxnet_exporter.report.chrome_trace import chrome_trace
@@ -110,7 +110,9 @@ def test_the_budget_is_kept_at_any_call_rate(calls_a_second, step_seconds, urgen
         calls = round(calls_a_second * plan.seconds)
         steps = int((now + plan.seconds) / step_seconds) - int(now / step_seconds)
         cost = 40e-6 * calls if plan.trace else None
-        schedule.observe(plan.seconds, plan.seconds, calls, steps, cost)
+        window = Window(1, None, 0, now, now, plan.seconds, "", recorded_seconds=plan.seconds, calls=calls)
+        window.steps = [None] * steps
+        schedule.observe(window, cost)
         now, spent, traced = now + plan.seconds, spent + (cost or 0), traced + plan.seconds * plan.trace
     assert spent <= 0.01 * now + 3
     assert traced > 0.95 * now if calls_a_second == 100 else spent > 0.004 * now
@@ -162,7 +164,7 @@ def test_what_ran_in_between_can_tell_two_branches_apart(gate_needs, right_needs
 @given(st.lists(st.tuples(st.integers(0, 50), st.integers(1, 30), st.sampled_from(["dot", "KVStoreDistDefaultPush"]))))
 def test_calls_that_overlap_get_threads_of_their_own_in_a_chrome_trace(drawn):
     calls = [Call(start, duration, name, "cpu/0") for start, duration, name in sorted(drawn)]
-    text = b"".join(chrome_trace([Stretch(calls, [], {}, [], [], {})], Graphs(), []))
+    text = b"".join(chrome_trace([Stretch(calls, [], {}, [], [])], Graphs(), []))
     slices = [event for event in json.loads(text)["traceEvents"] if event["ph"] == "X"]
     assert [(event["ts"], event["dur"], event["name"]) for event in slices] == sorted(drawn)
     for first, second in itertools.combinations(slices, 2):

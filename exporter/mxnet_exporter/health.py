@@ -69,5 +69,5 @@ class Health:
 
     def report(self) -> SourceHealth:
         age = None if self._succeeded_at is None else time.monotonic() - self._succeeded_at
-        message = "" if self.up else self._message[:300].encode(errors="replace").decode()
+        message = "" if self.up else self._message[:400].encode(errors="replace").decode()
         return SourceHealth(self.up, self._errors, self.dropped, self.cpu_seconds, age, message)

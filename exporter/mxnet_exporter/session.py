@@ -21,7 +21,7 @@ from .probe.forks import Forked
 from .probe.patches import Function, Patches
 from .probe.probe import Probe
 from .probe.stacks.ending import ending_of
-from .settings import Settings, allowance_of, is_watched
+from .settings import Settings, allowance_of, is_watched, uses_profiler
 from .spool.directory import RunDirectory
 from .spool.rank_gate import RankGate
 from .spool.writer import SpoolWriter
@@ -57,7 +57,7 @@ class Session:
             run_id,
             (wanted or "") if self.is_watched else self._claim_rank(wanted),
             time.time(),
-            settings.mode,
+            "profiler" if uses_profiler(settings) else settings.mode,
             settings.interval,
             settings.trace_budget,
             settings.slowdown_factor,
@@ -80,6 +80,7 @@ class Session:
         self.probe = Probe(settings, run, self._directory.fragment_path, sink, at_exit, give_up)
         self.probe.job.directory, self.probe.job.change_rank = self._directory.path, self._change_rank
         if parent:
+            self.probe.job.is_forked = True
             self.probe.job.profiling.inherit(parent.probe.job.profiling)
         self._patches = Patches()
         self._error_before = getattr(sys, "last_value", None)

@@ -113,18 +113,18 @@ class Settings:
     )
     mode: str = _setting(
         "auto",
-        _choice("auto", "full", "light"),
-        "auto traces within trace_budget, full traces every call, and light records only rare bursts.",
+        _choice("auto", "full", "light", "profiler"),
+        "auto uses the timer. full keeps and times every call, light only totals, and profiler uses MXNet's own.",
     )
     max_overhead: float | str | None = _setting(
         None,
         _overhead,
-        "The share of the job's throughput that watching may cost, or off. Unset: 0.01 under watch, else off.",
+        "The share of a GPU's time that timing its calls may cost, or off. Unset: 0.01, or off with mode=full.",
     )
     trace_budget: float = _setting(
         0.01,
         quantity(0, 1, "a share from 0 to 1, or a percentage such as 2%", {"%": 0.01}),
-        "The share of one core that tracing and parsing may use.",
+        "The share of one core that the traces of MXNet's profiler may use.",
     )
     interval: float = _setting(1.0, _seconds(0.05, 10), "The longest that a window may last, in seconds.")
     slowdown_factor: float = _setting(
@@ -138,12 +138,12 @@ class Settings:
     layers: str = _setting(
         "auto",
         _choice("auto", "exact", "request", "off"),
-        "When to measure layers: auto, request or off. exact is like auto, but may take any amount of memory.",
+        "off keeps no layers. Every other value keeps them up to date.",
     )
     max_names: int = _setting(
         500, _whole(1, 10000), "How many operator or range names are kept apart. Further ones count as (other)."
     )
-    c_api: bool = _setting(False, _boolean, "Also export C API calls. Costs several times more.")
+    c_api: bool = _setting(False, _boolean, "Also export C API calls. It implies mode=profiler.")
     user_ranges: bool = _setting(False, _boolean, "Also export the script's profiler tasks and counters.")
     spool: str | None = _setting(None, _path, "Write to this directory for a sidecar, and serve nothing.")
     spool_limit: float = _setting(
@@ -228,14 +228,16 @@ def is_watched(settings: Settings) -> bool:
     return bool(settings.spool and os.environ.get(WATCH_VARIABLE))
 
 
+def uses_profiler(settings: Settings) -> bool:
+    """By the user's choice, and so with bulking off."""
+    return settings.mode == "profiler" or settings.c_api
+
+
 def allowance_of(settings: Settings) -> float | None:
-    """None if every call is recorded, whatever that costs."""
-    if settings.c_api and settings.mode != "light":  # MXNet may abort if it is reconfigured while it records those
-        return None
+    """None if every call on a GPU is timed, whatever that costs."""
     if isinstance(settings.max_overhead, float):
         return settings.max_overhead
-    by_default = settings.max_overhead is None and settings.mode == "auto" and is_watched(settings)
-    return _USUAL_OVERHEAD if by_default or settings.mode == "light" else None
+    return _USUAL_OVERHEAD if settings.max_overhead is None and settings.mode != "full" else None
 
 
 def watch_url() -> str | None:

@@ -9,7 +9,6 @@ from typing import Any
 
 from .model.window import RunInfo, Window
 from .probe.children import has_loaded_mxnet, is_loader_worker
-from .probe.mxnet.schedule import calls_in
 from .probe.patches import Function, Patches
 from .probe.probe import Probe
 
@@ -37,7 +36,7 @@ def does_own_work(probe: Probe, helper: bool, window: Window) -> bool:
         return False
     if probe.job.role.has_network or window.out_of_memory:
         return True
-    has_calls = calls_in(window.table)[1] > 0
+    has_calls = window.calls > 0
     return not helper and (
         has_calls or window.state == "failed" or (window.elapsed > _STUCK_SECONDS and not (window.idle or window.final))
     )

@@ -150,7 +150,7 @@ def devices() -> dashboard.Dashboard:
             "Layers on several devices": [
                 largest(
                     "Slowest layers by device",
-                    "Forward and backward time per step, when last measured.",
+                    "Forward and backward time per step, over the last few seconds.",
                     "s",
                     "{{layer}} on {{device}}",
                     12,

@@ -3,9 +3,7 @@ from __future__ import annotations
 from grafana_foundation_sdk.builders import dashboard
 
 from .frame import OPERATOR, RECENT, SAME_OPERATOR, board
-from .panels import BURST_INTERVAL, heat_map, largest, lines, listing, top
-
-_FROM_COUNTERS = "From every call or, while max_overhead samples them, from a few whole steps now and then."
+from .panels import heat_map, largest, lines, listing, top
 
 
 def operators() -> dashboard.Dashboard:
@@ -23,7 +21,7 @@ def operators() -> dashboard.Dashboard:
         [
             lines(
                 "Top operators by time",
-                f"Seconds per second. {_FROM_COUNTERS}",
+                "Seconds per second, of every call.",
                 "percentunit",
                 {"{{operator}}": top(10, f"avg by (operator) (operator:mxnet_seconds:rate2m{{{work}}})")},
                 width=12,
@@ -31,25 +29,24 @@ def operators() -> dashboard.Dashboard:
             ),
             lines(
                 "Mean time per call",
-                f"The ten longest. {_FROM_COUNTERS}",
+                "The ten longest.",
                 "s",
                 {"{{operator}}": top(10, f"avg by (operator) (operator:mxnet_call_seconds:mean2m{{{OPERATOR}}})")},
                 width=12,
             ),
             heat_map(
                 "Call durations",
-                "Traced calls a second in each bucket: a sample, not a total.",
+                "Calls a second in each bucket. From MXNet's profiler they are only a sample.",
                 f"sum by (le) ({buckets})",
             ),
             lines(
                 "Quantiles",
-                "Of the traced calls, for the five slowest operators at each quantile. Buckets are about 3x wide.",
+                "For the five slowest operators at each quantile. Buckets are about 3x wide.",
                 "s",
                 {
                     f"{{{{operator}}}} p{percent}": top(5, f"histogram_quantile(0.{percent}, {by_operator}) > 0")
                     for percent in (50, 99)
                 },
-                interval=BURST_INTERVAL,
                 width=12,
             ),
             listing(
@@ -66,12 +63,11 @@ def operators() -> dashboard.Dashboard:
                 "Seconds per second, in the calls that the detector saw, so a lower bound.",
                 "percentunit",
                 {"{{operator}}": top(5, f"sum by (operator) ({lost})")},
-                interval=BURST_INTERVAL,
                 width=12,
             ),
             largest(
                 "Slowest layers",
-                "Forward and backward time per step, when last measured.",
+                "Forward and backward time per step, over the last few seconds.",
                 "s",
                 "{{layer}}",
                 10,
@@ -79,7 +75,7 @@ def operators() -> dashboard.Dashboard:
             ),
             lines(
                 "Calls a second",
-                _FROM_COUNTERS,
+                "The ten most frequent.",
                 "short",
                 {"{{operator}}": top(10, f"sum by (operator) (operator:mxnet_calls:rate2m{{{work}}})")},
                 width=12,

@@ -3,7 +3,7 @@ from __future__ import annotations
 from grafana_foundation_sdk.builders import dashboard
 
 from .frame import ALERTED, DEVICE, EACH_GPU, EACH_RANK, OPERATOR, RANK, RECENT, TARGET, board, gpu_mean
-from .panels import BURST_INTERVAL, bars, figure, lines, listing
+from .panels import bars, figure, lines, listing
 
 
 def overview() -> dashboard.Dashboard:
@@ -75,7 +75,7 @@ def overview() -> dashboard.Dashboard:
             ),
             figure(
                 "Cost of watching",
-                "The share of its speed that the job loses to the exporter. The setting max_overhead bounds it.",
+                "An estimate of the share of its speed that the job loses to the exporter.",
                 "percentunit",
                 f"max(mxnet_exporter_overhead_ratio{{{RANK}}})",
                 bad_from=0.05,
@@ -131,23 +131,22 @@ def overview() -> dashboard.Dashboard:
                 ),
                 lines(
                     "Calls seen",
-                    "Operator figures come from the time recorded; histograms and the detector from the calls traced.",
+                    "Counters cover the time recorded, and histograms the calls traced. With the timer, both are 100%.",
                     "percentunit",
                     {
                         f"recorded, {EACH_RANK}": f"rate(mxnet_exporter_recorded_seconds_total{{{RANK}}}{RECENT})",
                         f"traced, {EACH_RANK}": f"rank:mxnet_traced:ratio2m{{{RANK}}}",
                     },
-                    interval=BURST_INTERVAL,
                 ),
                 lines(
                     "Cost of watching",
-                    "All that the exporter costs, as a share of the job's speed, over about the last minute.",
+                    "An estimate of all that the exporter costs, as a share of the job's speed, in the last minute.",
                     "percentunit",
                     {EACH_RANK: f"mxnet_exporter_overhead_ratio{{{RANK}}}"},
                 ),
                 lines(
                     "Cost of tracing",
-                    "Share of one core. The reserve lets it pass the budget for a short time.",
+                    "Share of one core, where MXNet's profiler is the source. It may pass the budget for a short time.",
                     "percentunit",
                     {
                         EACH_RANK: f"rate(mxnet_exporter_trace_cpu_seconds_total{{{RANK}}}{RECENT})",

@@ -12,7 +12,6 @@ from grafana_foundation_sdk.models import heatmap as heatmap_models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 DATA_SOURCE = common_models.DataSourceRef(type_val="prometheus", uid="${datasource}")
-BURST_INTERVAL = "30s"  # makes $__rate_interval at least 2 minutes, which is long enough to hold a traced burst
 
 
 def _query(expression: str, legend: str = "", interval: str = "") -> prometheus.Dataquery:
@@ -124,7 +123,7 @@ def heat_map(title: str, description: str, expression: str, *, width: int = 12) 
     colours = heatmap.HeatmapColorOptions().mode(heatmap_models.HeatmapColorMode.SCHEME).scheme("Oranges").steps(64)
     return (
         _described(heatmap.Panel(), title, description, "short", width, 7)
-        .with_target(_query(expression, "{{le}}", BURST_INTERVAL).format(PromQueryFormat.HEATMAP).range())
+        .with_target(_query(expression, "{{le}}").format(PromQueryFormat.HEATMAP).range())
         .y_axis(heatmap.YAxisConfig().unit("s"))
         .color(colours)
     )

@@ -54,7 +54,7 @@ spec:
       containers:
         - name: trainer
           image: "mxnet-trainer:example"
-          command: ["mxnet-exporter", "watch", "--spool", "/spool", "--max-overhead", "1%", "--", "python", "train.py"]
+          command: ["mxnet-exporter", "watch", "--spool", "/spool", "--", "python", "train.py"]
           args: ["--epochs", "500"]
           resources:
             limits:

@@ -17,7 +17,7 @@ monitoring:
 exporter:
   # Build it with `docker build`, and push it to a registry that your cluster can reach.
   image: mxnet-exporter:0.2.0
-  watchFlags: [--max-overhead, 1%]
+  watchFlags: []
   sidecarFlags: []
   resources:
     requests: {cpu: 50m, memory: 64Mi}

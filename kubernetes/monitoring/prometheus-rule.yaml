@@ -71,21 +71,12 @@ spec:
         > 0
       record: rank:mxnet_recorded:rate2m
     - expr: |-
-        sum by (job, instance, rank, training_job, namespace, pod) (rate(mxnet_exporter_recorded_seconds_total[15m])) > 0
-        and on (job, instance, rank, training_job, namespace, pod) mxnet_exporter_sampled{figures="operators"} == 1
-        unless on (job, instance, rank, training_job, namespace, pod) rank:mxnet_recorded:rate2m{rule_selector=""}
-      record: rank:mxnet_recorded:between_bursts15m
-    - expr: |-
         sum by (job, instance, rank, training_job, namespace, pod, operator, kind) (rate(mxnet_operator_seconds_total[2m]))
         / on (job, instance, rank, training_job, namespace, pod) group_left () rank:mxnet_recorded:rate2m{rule_selector=""}
-        or sum by (job, instance, rank, training_job, namespace, pod, operator, kind) (rate(mxnet_operator_seconds_total[15m]))
-        / on (job, instance, rank, training_job, namespace, pod) group_left () rank:mxnet_recorded:between_bursts15m{rule_selector=""}
       record: operator:mxnet_seconds:rate2m
     - expr: |-
         sum by (job, instance, rank, training_job, namespace, pod, operator, kind) (rate(mxnet_operator_calls_total[2m]))
         / on (job, instance, rank, training_job, namespace, pod) group_left () rank:mxnet_recorded:rate2m{rule_selector=""}
-        or sum by (job, instance, rank, training_job, namespace, pod, operator, kind) (rate(mxnet_operator_calls_total[15m]))
-        / on (job, instance, rank, training_job, namespace, pod) group_left () rank:mxnet_recorded:between_bursts15m{rule_selector=""}
       record: operator:mxnet_calls:rate2m
     - expr: operator:mxnet_seconds:rate2m{rule_selector="", kind="compute"} / (operator:mxnet_calls:rate2m{rule_selector=""}
         > 0)
@@ -95,8 +86,6 @@ spec:
     - expr: |-
         sum by (job, instance, rank, training_job, namespace, pod, direction) (rate(mxnet_copy_seconds_total[2m]))
         / on (job, instance, rank, training_job, namespace, pod) group_left () rank:mxnet_recorded:rate2m{rule_selector=""}
-        or sum by (job, instance, rank, training_job, namespace, pod, direction) (rate(mxnet_copy_seconds_total[15m]))
-        / on (job, instance, rank, training_job, namespace, pod) group_left () rank:mxnet_recorded:between_bursts15m{rule_selector=""}
       record: direction:mxnet_copy_seconds:rate2m
     - expr: sum by (job, instance, rank, training_job, namespace, pod, phase) (rate(mxnet_step_duration_seconds_count[2m]))
       record: phase:mxnet_steps:rate2m
@@ -358,8 +347,7 @@ spec:
               > scalar(mxnet:threshold:operator_share{rule_selector=""})
             )
             unless on (job, instance, rank, training_job, namespace, pod) (
-              rank:mxnet_recorded:between_bursts15m{rule_selector=""}
-              or rate(mxnet_step_duration_seconds_sum{phase="validation"}[2m]) > 0.2
+              rate(mxnet_step_duration_seconds_sum{phase="validation"}[2m]) > 0.2
               or max_over_time(mxnet_serving[70m]) == 1
               or changes(mxnet_exporter_run_start_timestamp_seconds[70m]) > 0
               or changes(mxnet_exporter_baseline_resets_total[70m]) > 0

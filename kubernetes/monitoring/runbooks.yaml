@@ -127,7 +127,7 @@ data:
     <p><b>What to do.</b> Check that the process is not stopped or swapping, that it can write to its spool, and that no extension holds the GIL. If it has gone, delete its group from the Pushgateway.</p>
     <h2 id="mxnetexportersourcefailing">MXNetExporterSourceFailing</h2>
     <p><b>What it means.</b> One part of the exporter is off, so its metrics are absent. Training is not affected. It fires after 5 minutes, with the severity <code>info</code>.</p>
-    <p><b>How to confirm it.</b> The job's log and the live page say why. <code>profiler</code> is off while the script uses <code>mx.profiler</code> itself.</p>
+    <p><b>How to confirm it.</b> The job's log and the live page say why. <code>timer</code> is off on a build of MXNet that it does not know, and <code>profiler</code> while the script uses <code>mx.profiler</code> itself.</p>
     <p><b>What to do.</b> Run <code>mxnet-exporter doctor</code> where the job runs, and follow its advice.</p>
     <h2 id="mxnetexportergone">MXNetExporterGone</h2>
     <p><b>What it means.</b> The metrics of a running rank have vanished before any scrape saw it end. It may have finished, or have been killed. It fires after 2 minutes, with the severity <code>info</code>.</p>

@@ -129,8 +129,7 @@ groups:
             > scalar(mxnet:threshold:operator_share{rule_selector=""})
           )
           unless on (job, instance, rank, training_job, namespace, pod) (
-            rank:mxnet_recorded:between_bursts15m{rule_selector=""}
-            or rate(mxnet_step_duration_seconds_sum{phase="validation"}[2m]) > 0.2
+            rate(mxnet_step_duration_seconds_sum{phase="validation"}[2m]) > 0.2
             or max_over_time(mxnet_serving[70m]) == 1
             or changes(mxnet_exporter_run_start_timestamp_seconds[70m]) > 0
             or changes(mxnet_exporter_baseline_resets_total[70m]) > 0

@@ -27,23 +27,14 @@ groups:
     expr: >-
       sum by (job, instance, rank, training_job, namespace, pod) (rate(mxnet_exporter_recorded_seconds_total[2m]))
       > 0
-  - record: rank:mxnet_recorded:between_bursts15m
-    expr: |-
-      sum by (job, instance, rank, training_job, namespace, pod) (rate(mxnet_exporter_recorded_seconds_total[15m])) > 0
-      and on (job, instance, rank, training_job, namespace, pod) mxnet_exporter_sampled{figures="operators"} == 1
-      unless on (job, instance, rank, training_job, namespace, pod) rank:mxnet_recorded:rate2m{rule_selector=""}
   - record: operator:mxnet_seconds:rate2m
     expr: |-
       sum by (job, instance, rank, training_job, namespace, pod, operator, kind) (rate(mxnet_operator_seconds_total[2m]))
       / on (job, instance, rank, training_job, namespace, pod) group_left () rank:mxnet_recorded:rate2m{rule_selector=""}
-      or sum by (job, instance, rank, training_job, namespace, pod, operator, kind) (rate(mxnet_operator_seconds_total[15m]))
-      / on (job, instance, rank, training_job, namespace, pod) group_left () rank:mxnet_recorded:between_bursts15m{rule_selector=""}
   - record: operator:mxnet_calls:rate2m
     expr: |-
       sum by (job, instance, rank, training_job, namespace, pod, operator, kind) (rate(mxnet_operator_calls_total[2m]))
       / on (job, instance, rank, training_job, namespace, pod) group_left () rank:mxnet_recorded:rate2m{rule_selector=""}
-      or sum by (job, instance, rank, training_job, namespace, pod, operator, kind) (rate(mxnet_operator_calls_total[15m]))
-      / on (job, instance, rank, training_job, namespace, pod) group_left () rank:mxnet_recorded:between_bursts15m{rule_selector=""}
   - record: operator:mxnet_call_seconds:mean2m
     expr: >-
       operator:mxnet_seconds:rate2m{rule_selector="", kind="compute"} / (operator:mxnet_calls:rate2m{rule_selector=""}
@@ -55,8 +46,6 @@ groups:
     expr: |-
       sum by (job, instance, rank, training_job, namespace, pod, direction) (rate(mxnet_copy_seconds_total[2m]))
       / on (job, instance, rank, training_job, namespace, pod) group_left () rank:mxnet_recorded:rate2m{rule_selector=""}
-      or sum by (job, instance, rank, training_job, namespace, pod, direction) (rate(mxnet_copy_seconds_total[15m]))
-      / on (job, instance, rank, training_job, namespace, pod) group_left () rank:mxnet_recorded:between_bursts15m{rule_selector=""}
   - record: phase:mxnet_steps:rate2m
     expr: >-
       sum by (job, instance, rank, training_job, namespace, pod, phase) (rate(mxnet_step_duration_seconds_count[2m]))

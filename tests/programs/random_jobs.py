@@ -1,7 +1,7 @@
-"""Trains random networks in random loops: random_jobs.py FIRST_SEED COUNT [watched | sampled]
+"""Trains random networks in random loops: random_jobs.py FIRST_SEED COUNT [watched]
 
-Prints a line for each: its seed, a digest of every loss and of the final weights, and how its layers were mapped.
-When watched, a mapping is forced at random steps. When sampled, so is a burst, or a spell of exact counters.
+Prints a line for each: its seed, a digest of every loss and of the final weights and statistics, and what it is
+made of. When watched, it adds the share of its time that has a layer.
 """
 
 import hashlib
@@ -14,8 +14,6 @@ from mxnet import autograd, gluon
 from mxnet.gluon import nn
 
 import mxnet_exporter
-from mxnet_exporter.probe.governor.governor import Governor, Order
-from mxnet_exporter.probe.layers import mapper, rounds
 
 WIDTH, WORDS, CLASSES, STEPS = 8, 20, 4, 16
 PARTS = "dense dropout norm residual shared conv lstm noise branches foreach cond custom".split()  # noqa: SIM905
@@ -123,7 +121,7 @@ class ModuleLoop:
         return [array for group in self.module.get_params() for _, array in sorted(group.items())]
 
 
-def job(seed, force_mapping, times_forced=0):
+def job(seed):
     random.seed(seed)
     np.random.seed(seed)
     mx.random.seed(seed)
@@ -141,14 +139,11 @@ def job(seed, force_mapping, times_forced=0):
     loop = (ModuleLoop if mode == "module" else GluonLoop)(
         network(sparse, parts), mode, contexts, random.choice(["sgd", "adam"])
     )
-    forced = random.sample(range(4, STEPS - 4), 8)[:times_forced]
     validates = random.random() < 0.4 and "lstm" not in parts  # its last bits then depend on where malloc puts things
     waits = random.random() < 0.5
     results = []
     for step in range(STEPS):
         batch = [mx.nd.array(np.random.randint(top, size=size)) for top, size in ((WORDS, (8, 2)), (CLASSES, 8))]
-        if step in forced:
-            force_mapping()
         results += loop.train(*batch)
         for _ in range(3 * (validates and step % 7 == 6)):
             if has_control_flow or mode == "module":  # their passes race with a change of mode
@@ -160,31 +155,15 @@ def job(seed, force_mapping, times_forced=0):
     return f"{digest.hexdigest()[:12]} {mode},{len(contexts)},{'sparse,' * sparse}{','.join(parts)}"
 
 
-def watched_job(seed, sampled):
-    mapper._WARM_UP_STEPS = rounds._SECONDS_BETWEEN_REQUESTS = 0
-    dice = random.Random(seed)
-    Governor.order = lambda _, urgent, is_in_burst: Order(
-        dice.random() < 0.1 and not is_in_burst, dice.randint(0, 2) * (not is_in_burst), dice.random() < 0.5
-    )
-    settings = {"max_overhead": "1%", "interval": 0.05} if sampled else {}
-    with mxnet_exporter.start(port=0, layers="request", **settings) as exporter:
-        session = exporter._session
-        [run] = session.service.runs()
-
-        def force_mapping():
-            if not sampled or dice.random() < 0.3:
-                run.want_layers()
-            session.probe.flush()  # which does not wait for the engine
-
-        outcome = job(seed, force_mapping, 8 if sampled else 3)
+def watched_job(seed):
+    with mxnet_exporter.start(port=0) as exporter:
+        outcome, [run] = job(seed), exporter._session.service.runs()
         exporter.flush()
-        graph, sources = run.snapshot.graphs.latest(None), run.snapshot.sources
-        bursts = ["burst"] * bool(sampled and session.probe.job.profiling.bursts.spans)
+        graph, sources = run.snapshot.graphs.latest(), run.snapshot.sources
     faults = [f"{name}-failed" for name, health in sources.items() if health.errors]
-    return f"{outcome} {'+'.join(faults or bursts or (graph.methods if graph else ['unmapped']))}"
+    return f"{outcome} {'+'.join(faults) or round(graph.attributed_share, 4)}"
 
 
 if __name__ == "__main__":
     for seed in range(int(sys.argv[1]), int(sys.argv[1]) + int(sys.argv[2])):
-        outcome = watched_job(seed, "sampled" in sys.argv) if sys.argv[3:] else job(seed, None) + " unwatched"
-        print(seed, outcome, flush=True)
+        print(seed, watched_job(seed) if sys.argv[3:] else job(seed), flush=True)

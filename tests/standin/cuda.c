@@ -16,11 +16,11 @@
 #define ALIAS(name, target) extern __typeof__(target) name __attribute__((alias(#target)))
 #define COUNT(counter, amount) __atomic_add_fetch(&(counter), amount, __ATOMIC_RELAXED)
 
-enum { OK = 0, OUT_OF_MEMORY = 2, INVALID_DEVICE = 101 };
+enum { OK = 0, OUT_OF_MEMORY = 2, INVALID_DEVICE = 101, NOT_READY = 600 };
 enum { PAGE = 4096 };
 
 /* The modelled GPU, in nanoseconds. */
-static const double KERNEL_NS = 3e3, COPY_NS = 5e3, RNN_STEP_NS = 1e4, AUTOTUNE_NS = 1e7, AUTOTUNE_TRIALS = 8;
+static const double EVENT_NS = 2e3, KERNEL_NS = 3e3, COPY_NS = 5e3, RNN_STEP_NS = 1e4, AUTOTUNE_NS = 1e7, AUTOTUNE_TRIALS = 8;
 static const double FLOPS_PER_NS = 1e4, ELEMENTS_PER_NS = 50, LINK_BYTES_PER_NS = 12, MEMORY_BYTES_PER_NS = 300;
 
 struct Ledger standin_ledger;
@@ -121,6 +121,28 @@ int cudaStreamSynchronize(Stream *stream) { return synchronize(resolve(stream)->
 int cudaDeviceSynchronize(void) {
     return synchronize(current, later(gpus[current].kernels_done, gpus[current].link_done));
 }
+
+/* ---- Events. One is reached when the work before it on its stream is done. ---- */
+
+typedef struct { int64_t time; } Event;
+
+int cuEventCreate(Event **event) {
+    COUNT(standin_ledger.gpu[current].events_made, 1);
+    *event = calloc(1, sizeof **event);
+    return OK;
+}
+int cuEventRecord(Event *event, Stream *stream) {
+    stream = resolve(stream);
+    COUNT(standin_ledger.gpu[stream->gpu].events, 1);
+    wait_until(now() + EVENT_NS);
+    event->time = later(now(), stream->done);
+    return OK;
+}
+int cuEventElapsedTime(float *milliseconds, Event *start, Event *end) {
+    *milliseconds = (end->time - start->time) / 1e6;
+    return end->time > now() ? NOT_READY : OK;
+}
+int cuStreamIsCapturing(Stream *stream, int *status) { *status = 0; return OK; }
 
 /* ---- Devices ---- */
 

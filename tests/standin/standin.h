@@ -7,7 +7,7 @@ enum { CPU_TO_GPU, GPU_TO_CPU, GPU_TO_GPU, WITHIN_GPU, DIRECTIONS };
 /* standin.py mirrors these two layouts. */
 extern struct Ledger {
     int64_t copies[DIRECTIONS], bytes[DIRECTIONS];
-    struct { int64_t syncs, kernels, busy_ns, autotunes, used_bytes, peak_bytes, failed_allocations, contexts; } gpu[MAX_GPUS];
+    struct { int64_t syncs, kernels, busy_ns, autotunes, used_bytes, peak_bytes, failed_allocations, contexts, events, events_made; } gpu[MAX_GPUS];
 } standin_ledger;
 
 extern struct Knobs {

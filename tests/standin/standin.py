@@ -4,7 +4,10 @@ import ctypes
 from ctypes import c_char, c_double, c_int64
 
 DIRECTIONS = ("cpu_to_gpu", "gpu_to_cpu", "gpu_to_gpu", "within_gpu")
-PER_GPU = ("syncs", "kernels", "busy_ns", "autotunes", "used_bytes", "peak_bytes", "failed_allocations", "contexts")
+PER_GPU = (
+    *("syncs", "kernels", "busy_ns", "autotunes", "used_bytes", "peak_bytes", "failed_allocations", "contexts"),
+    *("events", "events_made"),
+)
 MAX_GPUS = 16
 
 

@@ -93,7 +93,9 @@ def script(text, name="train.py"):
 
 
 def copy_of_the_checkout(name):
-    ignored = shutil.ignore_patterns(".*", "lib", "bdist*", "*.egg-info", "__pycache__", "recordings", "node_modules")
+    ignored = shutil.ignore_patterns(
+        ".*", "lib", "bdist*", "*.egg-info", "__pycache__", "*.so", "recordings", "node_modules"
+    )
     return Path(shutil.copytree(ROOT, name, symlinks=True, ignore=ignored)).absolute()
 
 

@@ -43,13 +43,18 @@ def watching(*command, flags=(), **options):
 
 
 def graph_on_gpus(python, network, *options):
-    """The first whole graph of one of tests/programs/gpu/networks.py, and the metrics beside it."""
-    flags = ["--max-overhead", "off"] * (network == "resnet")  # or so large a graph waits for the second minute
-    with watching(python, ROOT / "tests/programs/gpu/networks.py", network, "600", *options, flags=flags) as watch:
+    """A graph, past its first steps, of one of tests/programs/gpu/networks.py, and the metrics beside it."""
+    with watching(python, ROOT / "tests/programs/gpu/networks.py", network, "600", *options) as watch:
 
         def measured():
             graphs = [profile["graph"] for profile in watch.profiles()]
-            return graphs and graphs[0] and graphs[0]["steps"] and graphs[0]
+            return (
+                graphs
+                and graphs[0]
+                and graphs[0]["steps"] >= 5
+                and scrape(watch.url)("step_duration_seconds_count") > 25
+                and graphs[0]
+            )
 
         return eventually(measured, 150), scrape(watch.url)
 

@@ -38,10 +38,7 @@ _PIECES = {
     "gpu_in_use": "on (@process, uuid) gpu:mxnet:in_use",
     "gpu_unused": "on (@rank, uuid) gpu:mxnet:unused",
     "threshold": "scalar(mxnet:threshold:<0>)",
-    "true_rate": (
-        "sum by (@rank, <1>) (rate(<0>[2m]))\n/ @same group_left () rank:mxnet_recorded:rate2m\n"
-        "or sum by (@rank, <1>) (rate(<0>[15m]))\n/ @same group_left () rank:mxnet_recorded:between_bursts15m"
-    ),
+    "true_rate": "sum by (@rank, <1>) (rate(<0>[2m]))\n/ @same group_left () rank:mxnet_recorded:rate2m",
     # Those of summaries.
     "who": "(rank {{ $labels.rank }} of {{ $labels.training_job }})",
     "times": '{{ $value | printf "%.1f" }}x',

@@ -26,7 +26,8 @@ with mxnet_exporter.start(port=0) as exporter:
     exporter.flush()
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     seen = b'operator="dot"' in opener.open(exporter.url + "/metrics").read()
-print(mx.__version__, numpy.__version__, int(seen))
+    obstacle = exporter._session.probe.job.health("timer").report().message
+print(mx.__version__, numpy.__version__, int(seen), obstacle)
 """
 _TRY_NVML = """
 import os, pynvml
@@ -103,8 +104,11 @@ def _mxnet() -> Finding:
     if error:
         return Finding(_PROBLEM, explain_import_failure(error) + " ('report' and 'sidecar' need no MXNet.)")
     versions = f"MXNet {words[0]}, NumPy {words[1]}, Python {sys.version.split()[0]}"
+    if words[2] == "1" and words[3:]:
+        fix = "To have the timer, use an official wheel of MXNet on Linux x86-64, and install the exporter there."
+        return Finding(_NOTE, f"{versions}: {' '.join(words[3:])} {fix}")
     if words[2] == "1":
-        return Finding(_OK, f"{versions}: an operator call reached /metrics.")
+        return Finding(_OK, f"{versions}: an operator call reached /metrics, from the timer.")
     return Finding(
         _PROBLEM, f"{versions}: no call reached /metrics. Use MXNet 1.6 or later, and unset MXNET_PROFILER_AUTOSTART."
     )

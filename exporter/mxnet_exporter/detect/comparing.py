@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Collection, Dict, List, NamedTuple, Sequence
 
 from msgspec import structs
@@ -86,7 +87,7 @@ def compare(pairs: list[Pair], step: EngineStep, trigger: float, standing: Colle
         work, usual_work = (sum(column) / 1e6 for column in zip(*sums.values()))
         excess = _excess(pair, bar * machine)
         if excess and not _is_excused(excess, bar, step.starved, work - machine * usual_work):
-            excess.share = excess.baseline / usual_work
+            excess.share, excess.layer = excess.baseline / usual_work, _layer_of(excess, pair, step)
             found.setdefault(family, []).append(excess)
         elif plain.is_broad:
             doubted.add(family)
@@ -94,6 +95,18 @@ def compare(pairs: list[Pair], step: EngineStep, trigger: float, standing: Colle
     least = max(numbers.LEAST_LOSS, numbers.LEAST_LOSS_SHARE * busiest)
     judged = ((family, slow * (sum(one.lost for one in slow) >= least)) for family, slow in found.items())
     return {family: slow for family, slow in judged if slow or family not in doubted}
+
+
+def _layer_of(excess: Excess, pair: Pair, step: EngineStep) -> str:
+    """The one that lost nearly all the time, if one did."""
+    assert pair.usual
+    calls = [call for call in step.calls if call.name == pair.name and call.device == pair.device]
+    usual = pair.usual.usual
+    by_layer: Counter[str] = Counter()
+    for at in range(len(calls)) if pair.usual.is_lumped else excess.slow_positions:
+        by_layer[calls[at].layer] += pair.durations[at] - (0 if pair.usual.is_lumped else int(usual[at]))
+    [(layer, most)] = by_layer.most_common(1)
+    return layer if most >= 0.9 * sum(by_layer.values()) else ""
 
 
 def _is_excused(excess: Excess, bar: float, starved: float, device_gain: float) -> bool:

@@ -10,6 +10,8 @@ from .verdicts import Excess
 
 def culprit(graph: TimedGraph, excess: Excess, trigger: float, since: float) -> Node | None:
     """The layer behind a slowdown that was seen at `since`, if only one can be."""
+    if excess.layer:
+        return next((node for node in graph.nodes if node.layer == excess.layer), Node(excess.layer, excess.operator))
     candidates = graph.order.callers_on(excess.operator, excess.device)
     if excess.positions <= len(candidates) and graph.only_layer(candidates):
         return graph.only_layer(candidates)

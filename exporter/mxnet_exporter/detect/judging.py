@@ -13,7 +13,6 @@ from .detector import Detector
 
 Samples = List[Tuple[int, int]]
 _MOST_STEPS = 20_000
-_STEPS_KEPT_FOR_A_BURST = 200
 
 
 class Judging:
@@ -39,11 +38,10 @@ class Judging:
     def learn_steps(self, window: Window) -> None:
         """A window's calls can be added once their steps are known, which may be some windows later."""
         self.detector.note(window.steps, window.elapsed)
-        self._new = [*self._new, *window.steps][
-            -(_MOST_STEPS if window.recorded_seconds else _STEPS_KEPT_FOR_A_BURST) :
-        ]
+        self._new = [*self._new, *window.steps][-_MOST_STEPS:]
 
     def add(self, window: Window, rows: Iterable[Row], marks: Iterable[str], calls: list[Call]) -> list[EngineStep]:
+        """`rows` are of the calls that were not traced. In a window that is partly traced, those came first."""
         self._steps.update((step.number, step) for step in self._new)
         self._new = []
         by_mark = {step.mark: step for step in self._steps.values()}
@@ -51,17 +49,17 @@ class Judging:
         places = {bisect_right(known, mark) for mark in filter(None, map(mark_number, marks))}
         numbers = sorted(by_mark[known[place - 1]].number for place in places if place)
         self._waits = [*self._waits[-1:], (window.cpu_wait or 0.0, window.wait_samples)]
-        whole: list[EngineStep] = []
-        if window.traced:
-            whole = list(self._marked.split(calls, by_mark))
-        else:
+        if window.partly_traced or not window.traced:
             self._marked.interrupt()
+        whole = list(self._marked.split(calls, by_mark)) if window.traced else []
         if not self._held:
             self._held_after = self._last_mark
         cpu_wait = max(elsewhere + _longest_wait(samples) for elsewhere, samples in self._waits)
         for call in self._marked.loose:
             self._hold(call.name, 1, call.duration / 1e6, call.duration / 1e6, cpu_wait)
         self._marked.loose.clear()
+        for row in rows if window.traced else ():
+            self._hold(row.name, row.count, row.total, row.longest, cpu_wait)
         if numbers and self._held:
             gaps = window.traced and numbers[-1] - numbers[0] >= len(numbers)
             self._judge_held(numbers[-1] if gaps else numbers[0], window)

@@ -29,13 +29,15 @@ class Readiness:
     def __init__(self) -> None:
         self._points = deque([_Progress()])
         self._starved = deque([0.0] * _WINDOWS_OF_LOAD, maxlen=_WINDOWS_OF_LOAD)
-        self._recording = True
-        self._is_crowded = self._is_sampled = self._has_seen_steps = False
+        self._recording = self._keeps_calls = True
+        self._is_crowded = self._has_seen_steps = False
+        self._remedy = ""
 
     def add(self, window: Window, traced: Sequence[Step], compared: int, calls: int) -> None:
-        """Between bursts nothing is compared, and nothing is lost: a rise in step time brings the next."""
-        steps, self._is_sampled = traced if window.calls_sampled else window.steps, window.calls_sampled
+        steps = traced if window.calls_sampled else window.steps
         self._recording = "profiler" not in window.sources or window.sources["profiler"].up
+        self._remedy = "Use mode=full." if window.by_timer else "Raise trace_budget."
+        self._keeps_calls = not (window.by_timer and window.run.mode == "light")
         if window.wait_samples:
             self._starved.append(starved_share(window))
         if window.steps:
@@ -71,13 +73,15 @@ class Readiness:
         steps, compared = last.steps - first.steps, last.compared - first.compared
         if not self._recording:
             return "the profiler is not recording for us."
+        if not self._keeps_calls:
+            return "mode=light keeps no single calls, so only the whole step is judged."
         if self._is_behind and self._is_crowded:
             return "requests overlap on several threads, and only one that ran alone can be compared with a baseline."
         if self._is_behind:
             return (
                 f"only {compared} of the last {steps:,} steps could be compared with a baseline. A step makes about "
                 f"{(last.calls - first.calls) / steps:,.0f} recorded calls, and each input shape needs some traced "
-                f"steps of its own. Raise {'max_overhead' if self._is_sampled else 'trace_budget, or use mode=full'}."
+                f"steps of its own. {self._remedy}"
             )
         if self.is_hindered:
             starved = median_low(self._starved)

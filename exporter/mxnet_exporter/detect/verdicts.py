@@ -42,6 +42,7 @@ class Excess(Struct):
     part: str = ""  # of the whole step: where it grew, if that is known
     grown: List[Excess] = []  # and the operators in which it did
     starved: float = 0.0  # the share of its window's time for which the engine had no core
+    layer: str = ""  # if the timer has named it, and all the slow calls are its
 
     @property
     def in_request(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import NamedTuple, Sequence
+from typing import Sequence
 
 from msgspec import structs
 
@@ -17,27 +17,18 @@ from ..detect.verdicts import IN_ALL, Excess
 from ..health import Health
 from ..log import logger
 from ..model.kinds import family_of
-from ..model.records import Call, Row, TraceBatch
+from ..model.records import Call
 from ..model.report import DRIFT, LARGER_INPUT, LASTING, Anomaly
 from ..model.window import Node, RunInfo, Step, Window
 from ..stats.engine_steps import MOST_CALLS, by_start, mark_number
-from ..stats.graph import TimedGraph
 from ..stats.graphs import Graphs
 from ..stats.snapshot import Detection
 from ..stats.step_pairs import StepPairs
 from ..stats.timeline import Stretch, Timeline
+from .counting import Evidence
 from .journal import Journal
-from .readers_wish import ReadersWish
 
 _LONGEST_WAIT_SECONDS = 15.0  # for the steps that a window's calls belong to
-
-
-class Evidence(NamedTuple):
-    window: Window
-    rows: list[Row]
-    marks: list[str]
-    trace: TraceBatch
-    interrupted: bool  # its calls do not follow those of the window before
 
 
 class Analysis:
@@ -47,64 +38,59 @@ class Analysis:
         self.detector = detector or Detector.create(info.slowdown_factor, info.baseline_hold)
         self.graphs, self.timeline = Graphs(), Timeline()
         self.step_pairs = StepPairs()
-        self.layers_wanted, self.readers_wish = False, ReadersWish()
         self.healths = self._detector_health, self._graph_health = Health("detector"), Health("graph")
         self._info = info
         self._judging, self._readiness, self._journal = Judging(self.detector), Readiness(), Journal(info)
-        self._unvouched: TimedGraph | None = None  # measured under a suspicion, and healthy if that passes
-        self._mapped_calls: list[Call] = []  # of a serialized step whose map has not come yet
-        self._waiting: deque[tuple[Evidence, dict[int, Node]]] = deque()
+        self._mapped_calls: list[Call] = []  # in format 1: of a serialized step whose map has not come yet
+        self._waiting: deque[Evidence] = deque()
         self._healthy_self, self._said_hindered = HealthySelf(), False
 
     def handed_on(self, info: RunInfo) -> Analysis:
         """For another process that runs the same networks, and numbers its steps from the start."""
         following = Analysis(info, self.detector)
-        following.graphs, following.timeline, following.layers_wanted = self.graphs, self.timeline, self.layers_wanted
+        following.graphs, following.timeline = self.graphs, self.timeline
         following._readiness, following._journal = self._readiness, self._journal
         following._healthy_self, following.step_pairs = self._healthy_self, self.step_pairs
         return following
 
     def add(self, evidence: Evidence) -> None:
-        window, layers, compared = evidence.window, {}, self._judging.compared_steps
+        window, compared = evidence.window, self._judging.compared_steps
         if self._graph_health.ready():
             with self._graph_health.attempt():
-                layers = self._map(window, evidence.trace.calls)
+                self._add_graphs(window, evidence.trace.calls)
         if self._detector_health.ready():
             with self._detector_health.attempt():
                 self._judging.learn_steps(window)
                 self._take_events(window)
-        if self._unvouched and self.detector.is_calm():
-            self._healthy_self.add_graph(self._unvouched)
-            self._unvouched = None
-        self._waiting.append((evidence, layers))
+        self._waiting.append(evidence)
         traced: list[Step] = []
-        while self._waiting and self._is_due(self._waiting[0][0], window):
-            traced += self._judge(*self._waiting.popleft())
-        if self.readers_wish.is_granted(window, not self.detector.is_making_up_its_mind()):
-            self.layers_wanted = True
+        while self._waiting and self._is_due(self._waiting[0], window):
+            traced += self._judge(self._waiting.popleft())
         calls = sum(row.count for row in evidence.rows)
         self._readiness.add(window, traced, self._judging.compared_steps - compared, calls)
         if self._readiness.is_hindered and not self._said_hindered:
             self._said_hindered = True
             logger.warning("rank %s: the detector is not ready: %s", self._info.rank, self._readiness.obstacle())
 
-    def _map(self, window: Window, calls: list[Call]) -> dict[int, Node]:
-        """Returns the layers of serialized calls, by each call's id."""
-        if not window.layer_maps and not window.mapping:
-            self._mapped_calls = []
-            return {}
-        held, layers = sorted(self._mapped_calls + calls, key=by_start), {}
+    def _add_graphs(self, window: Window, calls: list[Call]) -> None:
+        before = self.graphs.all
+        for times in window.graphs:
+            self.graphs = self.graphs.with_times(times, window.elapsed)
+        if window.layer_maps or window.mapping or self._mapped_calls:
+            self._add_maps(window, calls)
+        for graph in self.graphs.all if self.detector.is_calm() else ():
+            if graph not in before:
+                self._healthy_self.add_graph(graph)
+
+    def _add_maps(self, window: Window, calls: list[Call]) -> None:
+        """Of format 1."""
+        held = sorted(self._mapped_calls + calls, key=by_start)
         self._mapped_calls = held[-2 * MOST_CALLS :] if window.mapping else []
         for layer_map in window.layer_maps:
             self.graphs, placements = self.graphs.plus(layer_map, held, window.elapsed)
-            if self.graphs.all and self.detector.is_calm():
-                self._healthy_self.add_graph(self.graphs.all[-1])
-            elif self.graphs.all and not self.detector.verdicts():
-                self._unvouched = self.graphs.all[-1]
             for call, candidates, _ in placements:
                 if len(candidates) == 1:
-                    layers[id(call)] = (self.graphs.unfinished or self.graphs.all[-1]).layer_of(candidates[0])
-        return layers
+                    call.layer = (self.graphs.unfinished or self.graphs.all[-1]).layer_of(candidates[0]).layer
 
     def _is_due(self, evidence: Evidence, latest: Window) -> bool:
         """A mark may come some windows before its step, which is made only once it is clear where it ends."""
@@ -113,24 +99,27 @@ class Analysis:
             latest.undecided_from is None
             or max(numbers, default=0) < latest.undecided_from
             or latest.elapsed - evidence.window.elapsed > _LONGEST_WAIT_SECONDS
-            or sum(len(waiting.trace.calls) for waiting, _ in self._waiting) > MOST_CALLS
+            or sum(len(waiting.trace.calls) for waiting in self._waiting) > MOST_CALLS
         )
 
-    def _judge(self, evidence: Evidence, layers: dict[int, Node]) -> list[Step]:
+    def _judge(self, evidence: Evidence) -> list[Step]:
         """Returns the steps that were traced whole."""
-        window, rows, marks, trace, interrupted = evidence
-        stretch = Stretch(trace.calls, [], trace.memory, trace.ranges, trace.counters, layers)
+        window, _, untraced, marks, trace, interrupted = evidence
+        stretch = Stretch(trace.calls, [], trace.memory, trace.ranges, trace.counters)
         self.timeline = self.timeline.plus(stretch)
         if interrupted:
             self._judging.forget_calls()
         if window.recorded_seconds and self._detector_health.ready():
             with self._detector_health.attempt():
-                stretch.steps.extend(self._judging.add(window, rows, marks, trace.calls))
+                stretch.steps.extend(self._judging.add(window, untraced, marks, trace.calls))
                 self._healthy_self.add_window(window, self.detector.is_calm())
                 if stretch.steps and self.detector.is_calm():
                     self.step_pairs.note_calm(stretch.steps)
                 self._take_events(window)
                 self.step_pairs.offer(stretch.steps)
+        if not window.by_timer and stretch.steps and self._graph_health.ready():
+            with self._graph_health.attempt():
+                self.graphs = self.graphs.with_steps(stretch.steps, window.elapsed)
         self.timeline = self.timeline.trimmed()
         return [whole.step for whole in stretch.steps]
 
@@ -152,12 +141,11 @@ class Analysis:
             if number and event.excess.end is not None:
                 self.timeline = self.timeline.keeping(number, event.excess.end)
             if event.pattern in (LASTING, DRIFT):
-                self.layers_wanted, self._unvouched = True, None
                 self.step_pairs.offer(step for stretch in self.timeline.recent[-2:] for step in stretch.steps[-1:])
 
     def _describe(self, pattern: str, excess: Excess, since: float) -> Anomaly:
         graph = own = self.graphs.find(excess.phase, excess.shape)
-        if not own or pattern == LARGER_INPUT:  # a model is mapped on whatever request or bucket comes next
+        if not own or pattern == LARGER_INPUT:  # a graph has the shapes of its usual input
             graph = self.graphs.find(excess.phase, excess.usual_shape) or self.graphs.find(excess.phase)
 
         def layer_of(slow: Excess) -> Node | None:
@@ -198,7 +186,6 @@ class Analysis:
             self._journal.recent(self.timeline.kept),
             self._readiness.obstacle() if self._detector_health.up else "it has failed; the log says why.",
             self.step_pairs.by_number,
-            self.readers_wish.obstacle,
         )
 
 

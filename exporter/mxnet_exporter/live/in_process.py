@@ -17,9 +17,9 @@ class InProcess:
     def runs(self) -> list[Run]:
         return self._runs
 
-    def accept(self, window: Window, fragment: str | None) -> None:
+    def accept(self, window: Window, trace: str | bytes | None) -> None:
         self._runs = self._runs or [Run(window)]
-        self._runs[0].fold(window, file_chunks(fragment))
+        self._runs[0].fold(window, [trace] if isinstance(trace, bytes) else file_chunks(trace))
 
     def takes_traces(self) -> bool:
         return True

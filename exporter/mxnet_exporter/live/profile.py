@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Container, Iterator
 
 from ..detect.diagnoses import diagnosed
-from ..model.kinds import BULKED
 from ..model.records import Copy
 from ..model.report import Live, Point, Profile, UserCounter, UserRange
 from ..model.views import Views
@@ -70,7 +69,6 @@ def _live(snapshot: Snapshot, traced_share: float | None, history: list[Point]) 
         info.interval,
         latest.vitals.quiet_seconds,
         graph.measured_at if graph else None,
-        snapshot.detection.layers_wait,
     )
 
 
@@ -102,17 +100,10 @@ def _warnings(snapshot: Snapshot, traced_share: float | None) -> Iterator[str]:
         yield f"Percentiles, mean memory and busy time come from the {traced_share:.1%} of calls that were traced." + (
             "" if totals.was_sampled else " Calls, total time and peak memory are not sampled."
         )
-    if latest.stays_bulked and BULKED in totals.operators:
+    if latest.gpu_times_estimated:
         yield (
-            "A Module or a block with static shapes keeps its bulking, since a second copy of it would be too large "
-            f"or could change results. Its operators show together as {BULKED}, and have no layers. "
-            "To see them, set max_overhead=off."
-        )
-    allowance = snapshot.info.max_overhead
-    if allowance and latest.overhead and latest.overhead > 1.5 * allowance:
-        yield (
-            f"Watching has lately cost about {latest.overhead:.1%}, which is over max_overhead. Counting every step, "
-            "and looking into a slowdown, go on whatever they cost."
+            "Times on GPUs are estimates: a short call is timed only now and then, and counts as long as the last one "
+            "like it. Counts are exact. With mode=full every call is timed."
         )
     if latest.memory_complete is False:
         yield "Memory figures leave out arrays that were allocated while the exporter was not recording."

@@ -13,21 +13,19 @@ from ..detect.detector import Detector
 from ..detect.diagnoses.out_of_memory import diagnose
 from ..log import logger
 from ..model.copies import added
-from ..model.kinds import is_bulked
 from ..model.records import TraceBatch
 from ..model.window import OutOfMemory, Request, Window
-from ..read.table import read_table
+from ..read.ring import TimedCallsReader
 from ..read.trace import TraceReader
 from ..stats.engine_steps import by_start
 from ..stats.exhaustion import exhaustion_of
 from ..stats.history import History
 from ..stats.snapshot import Snapshot
 from ..stats.totals import Totals
-from .analysis import Analysis, Evidence
+from .analysis import Analysis
 from .checkup import Checkup
+from .counting import Evidence, count_profiled, count_timed
 from .pacing import yielding_gil
-
-_MOST_HISTOGRAMS = 4000
 
 
 class Run:
@@ -53,7 +51,7 @@ class Run:
     def fold(self, window: Window, trace: Iterable[bytes] = (), age: float = 0.0) -> None:
         if window.sequence < self._next_sequence:
             return
-        reader, merged = TraceReader(window.devices), TraceBatch()
+        reader, merged = TimedCallsReader() if window.by_timer else TraceReader(window.devices), TraceBatch()
         for batch in yielding_gil(reader.read(trace)):
             merged.extend(batch)
         merged.calls.sort(key=by_start)
@@ -90,39 +88,33 @@ class Run:
         self._totals.out_of_memory = found
 
     def _count(self, window: Window, trace: TraceBatch) -> Evidence:
-        totals, table = self._totals, read_table(window.table)
+        totals = self._totals
         lost, self._next_sequence = window.sequence - self._next_sequence, window.sequence + 1
         totals.lost_windows += lost
-        totals.untimed_calls += window.untimed_calls
         totals.recorded_seconds += window.recorded_seconds
-        totals.was_sampled |= window.calls_sampled
-        if window.calls_sampled and not window.stays_bulked:  # segments of the steps on either side of a burst
-            table.rows = [row for row in table.rows if not is_bulked(row.name)]
-            trace.calls = [call for call in trace.calls if not is_bulked(call.name)]
         totals.add_steps(window.steps)
         totals.add_inferences(window)
-        rows, marks = totals.add_rows(table.rows, window)
-        if window.clock_jump:
-            window, trace, rows = structs.replace(window, traced=False), TraceBatch(), []
-        totals.traced_seconds += window.recorded_seconds * window.traced
-        totals.name_as_in_rows(trace.calls)
-        totals.add_calls(trace.calls, _MOST_HISTOGRAMS)
-        if window.memory_complete is None:
-            totals.memory, totals.curves = {}, {}
-        elif window.memory_sampled and not table.memory:  # the last burst's figures stand
-            for curve in totals.curves.values():
-                curve.last = None
-        else:
-            totals.add_memory(window.elapsed, table.memory, trace.memory)
-        totals.add_spent(self._checkup.add(window, rows, trace.calls, totals), window.vitals)
-        self._history.add(window, totals, {row.device: row.highest for row in table.memory})
-        return Evidence(window, rows, marks, trace, bool(lost or window.clock_jump or not window.recorded_seconds))
+        evidence, peaks = (count_timed if window.by_timer else count_profiled)(totals, window, trace)
+        window = evidence.window
+        totals.add_spent(self._checkup.add(window, evidence.rows, evidence.trace.calls, totals), window.vitals)
+        self._history.add(window, totals, peaks)
+        return evidence._replace(interrupted=bool(lost or window.clock_jump or not window.recorded_seconds))
 
     def _publish(self, window: Window, received_at: float) -> None:
         analysis, lasting = self._analysis, structs.replace(window.vitals, spent=[])
         self._totals.accepted_baselines += analysis.take_resets()
         self.snapshot = Snapshot(
-            structs.replace(window, table="", steps=[], layer_maps=[], inferences=[], vitals=lasting),
+            structs.replace(
+                window,
+                table="",
+                operators=[],
+                ranges=[],
+                steps=[],
+                graphs=[],
+                layer_maps=[],
+                inferences=[],
+                vitals=lasting,
+            ),
             received_at,
             self._checkup.outside.is_dead,
             self._totals.copy(),
@@ -148,19 +140,10 @@ class Run:
             self._analysis.detector.accept()
             self._publish(self.snapshot.latest, self.snapshot.received_at)
 
-    def want_layers(self) -> None:
-        self._analysis.layers_wanted = True
-
-    def ask_for_layers(self) -> None:
-        """For a reader, who gets them only when that hides nothing from the detector."""
-        self._analysis.readers_wish.make()
-        self._analysis.layers_wanted |= not self.snapshot.graphs.all
-
     def take_request(self) -> Request:
         with self._lock:
-            layers, self._analysis.layers_wanted = self._analysis.layers_wanted, False
             census, self._checkup.growth.wants_census = self._checkup.growth.wants_census, False
-            return Request(self._analysis.detector.wants_trace(), layers, census)
+            return Request(self._analysis.detector.wants_trace(), census)
 
     def encode_state(self, encode: Callable[[Window, Totals, Detector], bytes]) -> bytes:
         """For a checkpoint: what the constructor needs to go on from here."""

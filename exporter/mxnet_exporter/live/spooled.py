@@ -143,11 +143,11 @@ class SpoolReader:
                 run.observe(**{"signal": -status} if run.info.process == process and status < 0 else {"status": status})
 
     def _tell_costs(self) -> None:
-        """Each trainer's governor counts its part of this process's CPU time."""
+        """Each trainer's overhead includes its part of this process's CPU time."""
         if time.monotonic() - self._costs_told_at < _SECONDS_BETWEEN_COSTS:
             return
         before, self._costs_told_at, self._cpu_told = self._cpu_told, time.monotonic(), time.process_time()
-        upkeep = self._cpu_told - before - sum(spooled.take_trace_seconds() for spooled in self._spooled.values())
+        upkeep = self._cpu_told - before
         living = self._living()
         for spooled in living:
             self._apart(partial(spooled.tell_cost, max(upkeep, 0.0) / len(living)))

@@ -76,7 +76,6 @@ class SpooledRun:
         self._saved_at = 0.0
         self._restored = False
         self._cost = ReaderCost()
-        self._untold_traces = 0.0
 
     @property
     def started(self) -> float:
@@ -92,11 +91,11 @@ class SpooledRun:
 
     @property
     def is_calm(self) -> bool:
-        """Its cost is bounded, and nothing waits for a quick answer."""
+        """Nothing waits for a quick answer."""
         latest = self.run.snapshot.latest if self.run else None
-        if not (latest and latest.run.max_overhead and latest.state == "running"):
+        if not (latest and latest.state == "running"):
             return False
-        return latest.elapsed > _SECONDS_UNTIL_CALM and latest.run.interval >= 1 and not latest.mapping
+        return latest.elapsed > _SECONDS_UNTIL_CALM and latest.run.interval >= 1
 
     def identify(self) -> None:
         """From its checkpoint or its first window, without counting anything."""
@@ -138,8 +137,6 @@ class SpooledRun:
         except DamagedFile as error:  # what it held shows as lost windows
             self.damaged[self._files.checkpoint_path] = str(error)
             return
-        if not self.run.snapshot.latest.serving:
-            self.run.want_layers()
         self.info, self._saved_sequence = self.run.info, self._sequence
 
     @property
@@ -179,10 +176,8 @@ class SpooledRun:
             if self.run is None:
                 self.run = self.predecessor.successor(window) if self.predecessor else Run(window)
                 self.predecessor = None
-            began = time.thread_time()
             self.run.fold(window, trace, max(time.time() - window.time, 0.0))
             self.info = self.run.info
-            self._untold_traces += (time.thread_time() - began) * window.traced
         except FileNotFoundError:
             return False
         except (DamagedFile, ArithmeticError, LookupError) as error:  # the last two, for values that make no sense
@@ -199,16 +194,10 @@ class SpooledRun:
             if health.dropped <= _MOST_DAMAGE_LOGGED:
                 logger.warning("%s is damaged (%s). It is set aside, and the counters lack what it held", path, reason)
 
-    def take_trace_seconds(self) -> float:
-        seconds, self._untold_traces = self._untold_traces, 0.0
-        self._cost.traces += seconds
-        return seconds
-
     def tell_cost(self, upkeep: float) -> None:
-        """`upkeep` is its share of what the reader has spent on all else since the last time."""
+        """`upkeep` is its share of what the reader has spent since the last time."""
         if self.run:
             self._cost.upkeep += upkeep
-            self._cost.traced_calls = self.run.snapshot.totals.traced_calls
             self._files.tell(self._cost)
 
     def _answer(self) -> None:

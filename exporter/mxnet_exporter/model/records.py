@@ -21,6 +21,7 @@ class Call(Struct, array_like=True, gc=False):
     name: str
     device: str
     thread: int = 0
+    layer: str = ""
 
 
 class Range(Struct, gc=False):

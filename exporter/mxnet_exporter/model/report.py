@@ -208,7 +208,7 @@ class Live(Struct):
     interval: float = 1.0  # between its reports
     quiet_seconds: float = 0.0  # since the loop or the engine last got anywhere
     layers_measured_at: Optional[float] = None  # seconds into the run
-    layers_wait: str = ""  # why a reader's wish for new layer times has not been granted yet
+    layers_wait: str = ""  # in reports of release 0.2 only
 
 
 class Profile(Struct):

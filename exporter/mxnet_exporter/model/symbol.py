@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Dict, List, NamedTuple
 
 import msgspec
 
-from .kinds import FUSED
+from .window import Node
 
 MAX_NODES = 50_000
-
-
-class Member(msgspec.Struct):
-    op: str
-    name: str
-
-
-class Subgraph(msgspec.Struct):
-    nodes: List[Member] = []
+_PARAMETER = re.compile(r"(weight|bias|gamma|beta|alpha|parameters|(running|moving)_(mean|var))$")
 
 
 class SymbolNode(msgspec.Struct):
@@ -25,12 +18,6 @@ class SymbolNode(msgspec.Struct):
     name: str
     inputs: List[List[int]] = []
     attrs: Dict[str, Any] = {}
-    subgraphs: List[Subgraph] = []
-
-    @property
-    def fused(self) -> list[Member]:
-        subgraphs = self.subgraphs if self.op == FUSED else ()
-        return [member for subgraph in subgraphs for member in subgraph.nodes if member.op != "null"]
 
     @property
     def operator(self) -> str:
@@ -70,3 +57,20 @@ class LayerNames:
         """A name that is taken becomes `name#2`, and so on."""
         use = self._uses[name] = self._uses.get(name, 0) + 1
         return name if use == 1 else self.claim(f"{name}#{use}")
+
+
+def nodes_of(graph: SymbolGraph) -> list[Node]:
+    """With no running network to ask, parameters are told from data by their names."""
+    if sum(node.op != "null" for node in graph.nodes) > MAX_NODES:
+        raise ValueError(f"it has more than {MAX_NODES:,} operators")
+    names: dict[int, str] = {}
+    nodes, unique = [], LayerNames()
+    for index, node in enumerate(graph.nodes):
+        if node.op == "null":
+            if not _PARAMETER.search(node.name):
+                names[index] = node.name
+            continue
+        names[index] = unique.claim(layer_of(node.name))
+        inputs = [names[entry[0]] for entry in node.inputs if entry[0] in names]
+        nodes.append(Node(names[index], node.operator, inputs, has_parameters=len(inputs) < len(node.inputs)))
+    return nodes

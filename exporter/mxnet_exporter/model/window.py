@@ -11,18 +11,19 @@ from typing import Dict, List, NamedTuple, Optional, Protocol, Tuple
 from msgspec import Struct, field
 
 from .copies import Reasons
+from .records import Row
 from .vitals import DATA, Vitals
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-# The probe pushes empty engine operations with these names to find places in engine time.
+# Marks show places in the engine's time. In a trace they stand as calls with these names.
 OWN_PREFIX = "mxnet_exporter:"
 SPAN_MARK = OWN_PREFIX + "span:"  # and the number of the span that had just ended
 STEP_MARK = OWN_PREFIX + "step:"  # release 0.1 wrote these instead, with the step's number
-GRADIENT_MARK = OWN_PREFIX + "gradient:"
+GRADIENT_MARK = OWN_PREFIX + "gradient:"  # of format 1 only
 
 # How calls were matched with layers. docs/layers.md explains each way.
-BY_CALLS, BY_COPY, BY_HOOK, BY_ORDER = "calls", "copy", "hook", "order"
+BY_TIMER, BY_ORDER = "timer", "order"
 
 STATES = ("starting", "running", "finished", "failed")
 TRAIN = "train"
@@ -59,7 +60,7 @@ class Step(Struct, array_like=True, gc=False):
     data_wait: Optional[float] = None  # from release 0.1 only, which had no `parts`
     shape: str = ""  # of all the inputs of its networks; empty when unknown
     size: int = 0  # elements in those inputs
-    serialized: bool = False  # run one operator at a time, to map layers
+    serialized: bool = False  # in format 1: it ran one operator at a time
     network: int = 0  # a fingerprint of the shapes of the trained parameters; 0 when unknown
     mark: int = 0  # the number in the mark that follows it
     parts: Dict[str, float] = {}  # seconds that were timed; Vitals.spent has all the parts
@@ -143,6 +144,7 @@ class Node(Struct, omit_defaults=True):
     dtype: Optional[str] = None
     layout: Optional[str] = None  # of its axes, or "sparse"; None for the default
     denormal_share: Optional[float] = None  # of a sample of its weights
+    calls: int = 1  # in a step
 
     def memory(self) -> dict[str, int]:
         sizes = {
@@ -152,6 +154,46 @@ class Node(Struct, omit_defaults=True):
             "activations": self.activation_bytes,
         }
         return {kind: size for kind, size in sizes.items() if size is not None}
+
+
+class SharedTime(Struct, array_like=True):
+    """That of a fused kernel which computes the gradients of several nodes."""
+
+    nodes: List[int]
+    seconds: float
+
+
+class LayerTimes(Struct):
+    """The graph of one phase. Times are means for a step; by order, they are left for the reader to find."""
+
+    phase: str
+    shape: str
+    steps: int
+    nodes: List[Node] = []
+    forward: List[Optional[float]] = []  # by node
+    backward: List[Optional[float]] = []
+    shared: List[SharedTime] = []
+    work_seconds: float = 0.0  # in both passes, with or without a layer
+    update_seconds: float = 0.0
+    method: str = BY_TIMER
+
+
+class OperatorCalls(Struct, array_like=True):
+    name: str
+    device: str
+    nanoseconds: int
+    longest: int
+    bins: Dict[int, int]  # calls, by a bin's upper edge
+
+    @property
+    def calls(self) -> int:
+        return sum(self.bins.values())
+
+
+class MemoryUse(Struct, array_like=True):
+    device: str
+    used: int
+    peak: int  # in this window
 
 
 class Visit(Struct, array_like=True, gc=False):
@@ -176,6 +218,8 @@ class Segment(Struct, array_like=True):
 
 
 class LayerMap(Struct):
+    """Format 1 had these, with their visits and segments, instead of LayerTimes."""
+
     phase: str
     shape: str
     start: int
@@ -202,8 +246,16 @@ class Window(Struct):
     final: bool = False
     mxnet_version: str = ""
     recorded_seconds: float = 0.0
-    table: str = ""
+    calls: int = 0  # the script's, without our marks
+    table: str = ""  # the profiler's
+    by_timer: bool = False  # then the next four take the table's place, and the trace is a TimedCalls
+    operators: List[OperatorCalls] = []
+    memory: List[MemoryUse] = []
+    ranges: List[Row] = []
+    mark: int = 0  # the latest that the engine has passed
+    gpu_times_estimated: Optional[bool] = None  # None with no call on a GPU
     traced: bool = False
+    partly_traced: bool = False  # its trace has only its last calls
     devices: List[str] = []  # by the trace's pid
     memory_complete: Optional[bool] = None  # None: memory is not being followed
     clock_jump: float = 0.0
@@ -216,18 +268,20 @@ class Window(Struct):
     busy_threads: Optional[int] = None  # of the engine
     steps: List[Step] = []
     undecided_from: Optional[int] = None  # the steps of this span and later ones are in a later window
-    mapping: bool = False  # a serialized step is under way
-    layer_maps: List[LayerMap] = []
+    graphs: List[LayerTimes] = []
     inferences: List[Inferences] = []
     inference_seconds: float = 0.0  # in which at least one of them was under way
     serving: bool = False
     idle: bool = False
     out_of_memory: Optional[OutOfMemory] = None
+    overhead: Optional[float] = None
+    vitals: Vitals = field(default_factory=Vitals)
+    # In format 1 only:
+    mapping: bool = False  # a serialized step is under way
+    layer_maps: List[LayerMap] = []
     calls_sampled: bool = False  # they are recorded only in bursts
     memory_sampled: bool = False  # and so are allocations
     stays_bulked: bool = False  # some graph runs in segments even in a burst
-    overhead: Optional[float] = None
-    vitals: Vitals = field(default_factory=Vitals)
     # The rest describes the whole run so far.
     trace_cpu_seconds: float = 0.0
     copy_bytes: Dict[str, int] = {}
@@ -246,23 +300,20 @@ class Request(NamedTuple):
     """What the reader of the windows wants of the probe."""
 
     trace: bool = False
-    layers: bool = False
     census: bool = False  # of the arrays that the script keeps
 
 
 class ReaderCost(Struct):
     """What the process that reads a spool has spent on one run so far, in CPU seconds."""
 
-    traces: float = 0.0
-    traced_calls: int = 0
     upkeep: float = 0.0
 
 
 class Sink(Protocol):
     """Where the probe sends its windows."""
 
-    def accept(self, window: Window, fragment: str | None) -> None:
-        """Takes a window and the path of its trace. The probe removes the file if it is left."""
+    def accept(self, window: Window, trace: str | bytes | None) -> None:
+        """Takes a window and its trace, or the path of that. The probe removes the file if it is left."""
 
     def takes_traces(self) -> bool: ...
 

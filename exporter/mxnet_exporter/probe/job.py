@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import threading
-from typing import Callable
+from typing import Callable, Mapping
 
 from ..health import Health
+from ..model.records import Range
 from ..model.vitals import Ending
 from ..model.window import GpuReading, ReaderCost
 from ..settings import Settings
@@ -14,6 +15,8 @@ from .loop.recorder import Recorder
 from .loop.role import Role
 from .loop.spans import Span
 from .mxnet.profiling import Profiling
+from .timer.gains import Gains
+from .timer.timer import Timer
 
 
 class Job:
@@ -23,7 +26,6 @@ class Job:
         self.wake = wake  # ends the window under way
         self.read_gpus_now: Callable[[float], list[GpuReading]] = lambda _patience: []
         self.reader_cost: Callable[[], ReaderCost] = ReaderCost
-        self.seconds_on_twins: Callable[[], float] = float
         self.change_rank: Callable[[str], None] = lambda _rank: None
         self.directory = ""  # the run's own, which may not be there yet
         self.spans: list[Span] = []  # of this window
@@ -35,8 +37,16 @@ class Job:
         self.was_interrupted = False
         self.goes_on = False  # after we have stopped
         self.flushing = False  # the script waits for this window, so nothing may be left for a later one
-        self.profiling = Profiling(settings, wake)
-        self.recorder = Recorder(self.profiling)
+        self.imported_earlier = self.is_forked = False
+        self.timer: Timer | None = None
+        self.gains: Gains | None = None
+        self.gpu_events = 0
+        self.layers: Mapping[int, str] = {}  # by the timer's site
+        self.ranges: list[Range] = []  # the script's, in this window
+        self.may_trace = True
+        self.trace: str | bytes | None = None  # of the window being made: the profiler's file, or the timer's calls
+        self.profiling = Profiling(settings)
+        self.recorder = Recorder()
         self.role = Role(threading.main_thread().ident or 0)
         self.builder = StepBuilder()
         self.is_watched = False

@@ -20,7 +20,6 @@ from .forks import wrap_fork
 from .handoff import ProbeTask, ProbeTasks
 from .job import Job
 from .mxnet.import_hook import OnMxnetImport
-from .mxnet.schedule import calls_in
 from .patches import Patches
 from .sources import SOURCES
 from .sources.source import Source
@@ -68,7 +67,7 @@ class Probe:
         self._trace_cpu = 0.0
 
     def start(self) -> None:
-        self.job.profiling.imported_earlier = "mxnet" in sys.modules
+        self.job.imported_earlier = "mxnet" in sys.modules
         atexit.register(self._at_exit)
         self._patches.wrap(os, "fork", wrap_fork)
         self._set_up(lambda source: source.start(self.job))
@@ -106,9 +105,12 @@ class Probe:
                     self.job.health(source.name).failed("its set-up was interrupted" if error is scripts else error)
                 with suppress_ours():
                     source.close()
-        if not any(source.name == "profiler" for source in self._sources):  # nobody would drain it
+        names = {source.name for source in self._sources}
+        if "profiler" not in names:  # nobody would drain it
             with suppress_ours():
                 self.job.profiling.release()
+        if "timer" not in names and self.job.timer:
+            self.job.timer.turn_off()
         if scripts:
             raise scripts
 
@@ -148,9 +150,11 @@ class Probe:
             self._let_go()
 
     def _let_go(self) -> None:
-        """Of the profiler, with no last window. Our thread ends."""
+        """Of the timer or the profiler, with no last window. Our thread ends."""
         profiler, stopped, self._stopped = self.job.profiling.profiler, self._stopped, True
         self.job.wake()
+        if self.job.timer and not stopped:
+            self.job.timer.turn_off()
         if profiler and not stopped and profiler.lock.acquire(timeout=_EXIT_PATIENCE_SECONDS):
             try:
                 with suppress_ours():
@@ -161,10 +165,10 @@ class Probe:
 
     def _let_queued_work_finish(self) -> None:
         """Only briefly: at exit MXNet skips what is still queued, and waiting for all of it would delay the end."""
-        profiling, deadline = self.job.profiling, time.monotonic() + _QUEUED_WORK_SECONDS
-        while profiling.marks and profiling.recording and time.monotonic() < deadline:
+        marks, deadline = self.job.recorder.marks, time.monotonic() + _QUEUED_WORK_SECONDS
+        while marks and (self.job.timer or self.job.profiling.recording) and time.monotonic() < deadline:
             with suppress(Exception):
-                profiling.marks.fence(()).wait(deadline - time.monotonic())
+                marks.fence(()).wait(deadline - time.monotonic())
             if not self._cycle():
                 return
             time.sleep(0.005)
@@ -197,11 +201,11 @@ class Probe:
             self._tasks.close()
 
     def _wait_for_end_of_window(self) -> None:
-        """It ends early if memory reaches a new peak: that may be MXNet's queue, filling faster than expected."""
+        """It ends early if memory reaches a new peak: the profiler's queue may be filling faster than expected."""
         profiling, recorder, peak = self.job.profiling, self.job.recorder, _peak_bytes()
         first = ends = recorder.ends
-        end = time.monotonic() + profiling.plan.seconds
-        is_quiet = profiling.is_sampled and not profiling.recording and not self.job.role.has_inferred
+        end = time.monotonic() + self._window_seconds()
+        is_quiet = not (profiling.recording or self.job.role.has_inferred or recorder.ends == 0)
         while not self._tasks.woken.wait(min(end - time.monotonic(), inf if is_quiet else _SECONDS_BETWEEN_GLANCES)):
             if profiling.recording and _peak_bytes() - peak > _MOST_GROWTH_BYTES:
                 profiling.plan = profiling.schedule.cut_short(profiling.plan)
@@ -210,6 +214,10 @@ class Probe:
             has_gone_quiet = self._run.watched and ends == before != first  # it may be killed at any time now
             if time.monotonic() >= end or (has_gone_quiet and self.job.role.has_inferred):
                 return
+
+    def _window_seconds(self) -> float:
+        profiling, interval = self.job.profiling, self.job.settings.interval
+        return profiling.plan.seconds if profiling.profiler else interval if self._sequence else min(interval, 0.3)
 
     def _run_task(self, task: ProbeTask) -> None:
         with self._cycle_lock:
@@ -234,29 +242,29 @@ class Probe:
 
     def _cycle(self, final_state: str | None = None, flushing: bool = False) -> int:
         """Makes and sends one window. Returns the number of the script's calls in it."""
-        job, profiling, started = self.job, self.job.profiling, time.thread_time()
+        job, started = self.job, time.thread_time()
         window, request, job.flushing = self._open_window(final_state), Request(), flushing
         for source in self._sources:
             if source.present:
                 self._read(source, window)
-        calls, scripts_calls = calls_in(window.table)
-        if window.steps or window.inferences or scripts_calls or window.out_of_memory:
+        if window.steps or window.inferences or window.calls or window.out_of_memory:
             self._state = "running"
         window.state, window.trace_cpu_seconds = final_state or self._state, self._trace_cpu
         window.sources = {name: health.report() for name, health in list(job.healths.items())}
-        fragment, profiling.fragment = profiling.fragment, None
+        trace, job.trace = job.trace, None
         with job.sink_health.attempt():
-            self._sink.accept(window, fragment)
+            self._sink.accept(window, trace)
             request = self._sink.request()
-        if fragment:
+        if isinstance(trace, str):
             with suppress(OSError):
-                os.unlink(fragment)
-        trace_cpu = time.thread_time() - started if window.traced else None
-        self._trace_cpu += trace_cpu or 0.0
-        profiling.schedule.observe(window.seconds, window.recorded_seconds, calls, len(window.steps), trace_cpu)
+                os.unlink(trace)
+        if job.profiling.profiler:
+            trace_cpu = time.thread_time() - started if window.traced else None
+            self._trace_cpu += trace_cpu or 0.0
+            job.profiling.schedule.observe(window, trace_cpu)
         if not self._stopping:
             self._plan(request)
-        return scripts_calls
+        return window.calls
 
     def _read(self, source: Source, window: Window) -> None:
         health, started = self.job.health(source.name), time.thread_time()
@@ -271,11 +279,9 @@ class Probe:
         health.cpu_seconds += time.thread_time() - started
 
     def _plan(self, request: Request) -> None:
-        job, profiling = self.job, self.job.profiling
-        may_trace = self._sink.takes_traces() and job.health("trace").ready()
-        profiling.plan = profiling.schedule.plan(request.trace, may_trace)
-        profiling.may_trace = may_trace and not profiling.absence
-        for source in reversed(self._sources):  # the profiler last, once the others have said what they need
+        job = self.job
+        job.may_trace = self._sink.takes_traces() and job.health("trace").ready()
+        for source in self._sources:
             if source.present and job.health(source.name).on:
                 try:
                     source.plan(request)

@@ -10,7 +10,7 @@ import msgspec
 from ..model.kinds import NETWORK, kind_of
 from ..model.records import MEMORY_SECTIONS
 from ..model.report import REPORT_VERSION, Point
-from ..model.window import OWN_PREFIX, Node
+from ..model.window import BY_TIMER, OWN_PREFIX, Node
 from ..stats.graph import TimedGraph
 from ..stats.graphs import Graphs
 from ..stats.placement import place_by_order
@@ -32,6 +32,7 @@ def chrome_trace(stretches: Sequence[Stretch], graphs: Graphs, history: Iterable
 class _Events:
     def __init__(self, graphs: Graphs) -> None:
         self._graphs = graphs
+        self._nodes = {node.layer: node for graph in graphs.all for node in graph.nodes}
         self._processes: dict[str, int] = {}
         self._threads: dict[object, int] = {}  # MXNet's ids are too large for JavaScript
         self._lane_ends: dict[object, list[int]] = {}
@@ -61,10 +62,10 @@ class _Events:
         return lane
 
     def _stretch(self, stretch: Stretch) -> Iterator[Event]:
-        details = {key: _layer(node) for key, node in stretch.layers.items()}
+        details = {id(call): self._about(call.layer) for call in stretch.calls if call.layer}
         for run in stretch.steps:
             step, graph = run.step, self._graphs.find(run.step.phase, run.step.shape)
-            if graph:
+            if graph and BY_TIMER not in graph.methods:
                 groups: dict[int, Event] = {}  # a group's calls share one tuple of candidates
                 for call, candidates, _ in place_by_order(run.calls, graph.order):
                     if id(candidates) not in groups:
@@ -98,6 +99,10 @@ class _Events:
             yield self._event(
                 "C", f"user: {value.domain}", 0, value.name, value.domain, ts=value.time, args={value.name: value.value}
             )
+
+    def _about(self, layer: str) -> Event:
+        """Without shapes, since the graph has only the usual ones."""
+        return _layer(self._nodes[layer], with_shapes=False) if layer in self._nodes else {"layer": layer}
 
     def _utilization(self, history: Iterable[Point], times: Sequence[int]) -> Iterator[Event]:
         for point in history if times else ():

@@ -26,11 +26,10 @@ from ..live.profile import ALL_VIEWS, profile_of_snapshot
 from ..live.spooled_run import SpooledRun
 from ..model.records import CHUNK_BYTES, UNDECODABLE
 from ..model.report import REPORT_VERSION, Memory, Profile, Report
-from ..model.symbol import read_symbol
+from ..model.symbol import nodes_of, read_symbol
 from ..model.window import Node
 from ..read import foreign, memory_csv, nvprof, nvprof_text
 from ..read.pasted import find_tables
-from ..read.symbol import nodes_of
 from ..read.text import decode, encoding_of
 from ..read.trace import TraceReader
 from ..report.html import EMBEDDED_REPORT

@@ -93,7 +93,7 @@ class _Events:
 
 def _profile(source: str, events: _Events, steps: TraceSteps) -> Profile:
     totals, start, end = events.totals, None, 0
-    drawn = Stretch([], steps.first_steps, {}, events.first_ranges, [], {})
+    drawn = Stretch([], steps.first_steps, {}, events.first_ranges, [])
     for calls in events.calls.batches():
         drawn.calls.extend(calls[: steps.most_drawn - len(drawn.calls)])
         steps.add(totals.add_calls(calls, _MOST_NAMES))

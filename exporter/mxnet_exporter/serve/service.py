@@ -29,7 +29,6 @@ _JSON = "application/json"
 _TEXT = "text/plain; charset=utf-8"
 _WARM_UP_CALLS = 10
 _PAGES_WITHOUT_A_GRAPH = ("overview", "timeline", "ranks")
-_GRAPH_FRESH_SECONDS = 5.0
 _GRAPH_PATIENCE_SECONDS = 5.0
 _SCRAPE_FRESH_SECONDS = 1.0  # ages go on rising when no new snapshot comes
 _LONGEST_WAITS = {"/metrics": 3, "/healthz": 0.5, "/report.json": 15, "/trace.json": 30, "/graph.json": 15, "": 1}
@@ -131,7 +130,7 @@ class Service:
             ranks = ", ".join(run.info.rank for run in self.runs())
             return _message(404, f"No such rank. There is: {ranks}." if ranks else "No trainer has started yet.")
         if path == "/graph.json":
-            return self._graph(_foremost(runs), query.get("phase"), "again" in query)
+            return self._graph(_foremost(runs), query.get("phase"))
         with self._working:
             if path == "/trace.json":
                 return self._trace(_foremost(runs).snapshot, query.get("anomaly"))
@@ -166,15 +165,13 @@ class Service:
             return _message(404, "That trace is no longer kept.")
         return Answer(200, _JSON, _joined(chrome_trace(stretches, snapshot.graphs, snapshot.history)))
 
-    def _graph(self, run: Run, phase: str | None, again: bool) -> Answer:
-        """Asks for a new measurement, but waits for it only if there is none."""
+    def _graph(self, run: Run, phase: str | None) -> Answer:
+        """Waits a little for a job's first graph."""
         snapshot, deadline = run.snapshot, time.monotonic() + _GRAPH_PATIENCE_SECONDS
         if phase is not None and phase not in snapshot.totals.phases:
             phases = ", ".join(snapshot.totals.phases) or "none"
             return _message(404, f"No step of that phase so far. There is: {phases}.")
         graph = snapshot.graphs.latest(phase)
-        if again or graph is None or snapshot.latest.elapsed - graph.measured_at > _GRAPH_FRESH_SECONDS:
-            run.ask_for_layers()
         while graph is None and snapshot.state == "running" and snapshot.maps_layers and time.monotonic() < deadline:
             time.sleep(0.1)
             snapshot = run.snapshot

@@ -16,7 +16,7 @@ from ..faults import ours, suppress_ours
 
 RUN_PREFIX = "run-"
 WINDOW_SUFFIX, TRACE_SUFFIX = ".window", ".trace"
-REQUESTS = ("request-trace", "request-layers", "request-census")  # one for each field of a Request
+REQUESTS = ("request-trace", "request-census")  # one for each field of a Request
 READER_COST = "reader-cost"
 _TEMPORARY_PREFIX = "mxnet-exporter-run-"
 _ALIVE, _READER_LOCK = "alive", "sidecar.lock"

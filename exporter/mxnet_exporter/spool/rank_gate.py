@@ -10,7 +10,7 @@ from ..model.window import ReaderCost, Request, Window
 from .directory import RunDirectory
 from .writer import SpoolWriter
 
-_MOST_TABLES_KEPT = 100
+_MOST_KEPT = 100
 _FIRST_TRACE_SECONDS = 0.5
 
 
@@ -20,24 +20,32 @@ class RankGate:
         self._writer, self._directory, self._qualifies = writer, directory, qualifies
         self._withheld = 0
         self._traces_until = 0.0
-        self._tables: deque[tuple[str, float]] = deque(maxlen=_MOST_TABLES_KEPT)
+        self._with_calls: deque[Window] = deque(maxlen=_MOST_KEPT)
 
-    def accept(self, window: Window, fragment: str | None) -> None:
+    def accept(self, window: Window, trace: str | bytes | None) -> None:
         if not self.is_admitted:
-            if window.table.strip():
-                self._tables.append((window.table, window.recorded_seconds))
+            if window.table.strip() or window.operators:
+                self._with_calls.append(window)
             if not self._qualifies(window):
                 self._withheld += 1
                 return
             run, self.is_admitted = window.run, True
             run.rank, run.started = self._directory.claim_rank(run.rank or None), time.time()
-            window.table = "\n".join(table for table, _ in self._tables)
-            window.recorded_seconds = max(sum(seconds for _, seconds in self._tables), window.recorded_seconds)
-            window.traced &= len(self._tables) < 2
-            self._tables.clear()
+            self._add_earlier_calls(window)
             self._traces_until = time.monotonic() + _FIRST_TRACE_SECONDS
         window.sequence -= self._withheld
-        self._writer.accept(window, fragment if window.traced else None)
+        self._writer.accept(window, trace if window.traced else None)
+
+    def _add_earlier_calls(self, window: Window) -> None:
+        earlier = [one for one in self._with_calls if one is not window]
+        self._with_calls.clear()
+        window.table = "\n".join(one.table for one in (*earlier, window) if one.table)
+        window.operators = [calls for one in (*earlier, window) for calls in one.operators]
+        window.recorded_seconds += sum(one.recorded_seconds for one in earlier)
+        window.traced &= not earlier or window.by_timer
+        window.partly_traced |= bool(earlier)
+        for use in window.memory:
+            use.peak = max(old.peak for one in (*earlier, window) for old in one.memory if old.device == use.device)
 
     def takes_traces(self) -> bool:
         return self._writer.takes_traces()

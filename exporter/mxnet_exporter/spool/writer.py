@@ -25,17 +25,22 @@ class SpoolWriter:
         self._bytes = 0
         self._reader_cost = ReaderCost()
 
-    def accept(self, window: Window, fragment: str | None) -> None:
+    def accept(self, window: Window, trace: str | bytes | None) -> None:
+        if not self.takes_traces() and not window.final:
+            window.graphs = []
         self._unwritten.append((window.sequence, msgspec.json.encode(window)))
         while len(self._unwritten) > 1 and sum(len(data) for _, data in self._unwritten) > _MOST_UNWRITTEN_BYTES:
             self._unwritten.popleft()
         self._directory.ensure()
         self._forget_consumed()
         try:
-            if fragment and len(self._unwritten) == 1 and os.path.exists(fragment):
+            if trace and len(self._unwritten) == 1 and (isinstance(trace, bytes) or os.path.exists(trace)):
                 path = self._path(window.sequence, TRACE_SUFFIX)
-                os.chmod(fragment, 0o644)
-                os.rename(fragment, path)
+                if isinstance(trace, bytes):
+                    write_atomically(path, trace)
+                else:
+                    os.chmod(trace, 0o644)
+                    os.rename(trace, path)
                 self._note(self._traces, path, os.path.getsize(path))
             while self._unwritten:
                 sequence, data = self._unwritten[0]
@@ -68,7 +73,7 @@ class SpoolWriter:
                 self._remove_oldest(files)
 
     def takes_traces(self) -> bool:
-        """With no sidecar reading, the room goes to tables: they keep the counters exact for longer."""
+        """With no sidecar reading, the room goes to counters, which then stay exact for longer."""
         return self._bytes < 0.75 * self._limit and not self._unwritten
 
     def request(self) -> Request:

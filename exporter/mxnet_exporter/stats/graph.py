@@ -8,7 +8,7 @@ from typing import Iterable, Sequence, Tuple
 
 from ..model.kinds import FUSED, is_update
 from ..model.records import Call
-from ..model.window import BY_ORDER, Node
+from ..model.window import BY_ORDER, LayerTimes, Node
 from .order import Order
 from .placement import Placement, is_network_work
 
@@ -59,6 +59,23 @@ class TimedGraph:
         """`nodes` are the same ones, with the shapes and the memory that they have now."""
         graph = copy.copy(self)
         graph.nodes, graph.methods, graph.measured_at = nodes, methods, now
+        return graph
+
+    def timed(self, times: LayerTimes, now: float) -> TimedGraph:
+        """With the timer's figures in place of its own."""
+        graph = self.restarted().measured(times.nodes, (times.method,), now)
+        graph.steps, graph.shape = times.steps, times.shape
+        graph.work_seconds, graph.update_seconds = times.work_seconds * times.steps, times.update_seconds * times.steps
+        for backward, of_nodes in ((False, times.forward), (True, times.backward)):
+            graph.latest_shortest.update(((at, backward), one) for at, one in enumerate(of_nodes) if one is not None)
+        graph._sums = {key: (seconds, 1) for key, seconds in graph.latest_shortest.items()}
+        graph.exact_seconds = sum(graph.latest_shortest.values()) * times.steps
+        for shared in times.shared:
+            for index in shared.nodes:
+                graph._sums[index, True] = (graph.mean(index, True) or 0.0) + shared.seconds / len(shared.nodes), 1
+                graph.doubts[index, True] = shared.nodes
+        earlier = self.shortest if times.shape == self.shape else {}
+        graph.shortest = {key: min(one, earlier.get(key, one)) for key, one in graph.latest_shortest.items()}
         return graph
 
     def plus(

@@ -6,11 +6,13 @@ from collections import Counter
 from weakref import WeakKeyDictionary
 
 from ..model.report import DeviceShare, Graph, GraphMemory, GraphNode
+from ..model.window import BY_TIMER
 from .graph import TimedGraph
 from .snapshot import Snapshot
 
 _MOST_CANDIDATES = 100
 _BASIS = {"activations": "from shapes: every output, though MXNet reuses their memory"}
+_TIMERS_PEAK, _PROFILERS_PEAK = "measured: every allocation", "measured: the profiler's own counter"
 _known: WeakKeyDictionary[TimedGraph, list[GraphNode]] = WeakKeyDictionary()  # a graph never changes
 
 
@@ -46,7 +48,7 @@ def _layer(graph: TimedGraph, calls: list[int], names: dict[str, str], critical:
         first.device if len(by_device) == 1 else None,
         critical,
         whole.memory_bytes,
-        len(calls),
+        sum(graph.nodes[index].calls for index in calls),
         not forward and not untimed[0],
         {device: _share(graph, own) for device, own in by_device.items()} if len(by_device) > 1 else {},
         first.fused,
@@ -80,7 +82,7 @@ def view_of(graph: TimedGraph, peak_bytes: int | None = None) -> Graph:
     if memory and peak_bytes is not None:
         memory += [
             GraphMemory("remainder", peak_bytes - sum(sums.values()), "workspace, data and other arrays, less reuse"),
-            GraphMemory("profiler peak", peak_bytes, "measured: the profiler's own counter"),
+            GraphMemory("profiler peak", peak_bytes, _TIMERS_PEAK if BY_TIMER in graph.methods else _PROFILERS_PEAK),
         ]
     return Graph(
         nodes=layers,
@@ -95,7 +97,7 @@ def view_of(graph: TimedGraph, peak_bytes: int | None = None) -> Graph:
 
 
 def live_view(snapshot: Snapshot, phase: str | None = None) -> Graph | None:
-    """With the profiler's recent peak on the graph's devices, if it has seen every allocation."""
+    """With the recent peak on the graph's devices, if every allocation was seen."""
     graph = snapshot.graphs.latest(phase)
     if graph is None:
         return None

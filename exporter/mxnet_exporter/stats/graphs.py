@@ -10,12 +10,14 @@ from msgspec import structs
 from ..model.kinds import is_update
 from ..model.records import Call
 from ..model.shapes import shape_class
-from ..model.window import TRAIN, LayerMap, Node
+from ..model.window import BY_ORDER, TRAIN, LayerMap, LayerTimes, Node
+from .engine_steps import EngineStep
 from .graph import TimedGraph
-from .placement import Placement, is_network_work, place_serialized
+from .placement import Placement, is_network_work, place_by_order, place_serialized
 
-_MOST_GRAPHS = 8
+_MOST_GRAPHS = 40
 _ROUND_SECONDS = 2.0
+_MOST_STEPS_BY_ORDER, _STEPS_BY_ORDER_AT_ONCE = 50, 3
 _MOST_NODES = 100_000  # in all of them
 
 
@@ -23,8 +25,31 @@ class Graphs(NamedTuple):
     all: tuple[TimedGraph, ...] = ()  # the most recently measured last
     unfinished: TimedGraph | None = None  # one that is being timed a stretch at a time, and is not shown yet
 
+    def with_times(self, times: LayerTimes, now: float) -> Graphs:
+        """They replace all that was known of their phase."""
+        old = self.latest(times.phase)
+        if old is None:
+            graph = TimedGraph(times.nodes, times.phase, times.shape)
+        elif times.method == BY_ORDER and _has_nodes(old, times.nodes):
+            return self
+        else:
+            graph = old if _has_edges(old, times.nodes) else old.succeeded_by(times.nodes)
+        others = [other for other in self.all if other.phase != times.phase]
+        return Graphs((*others, graph.timed(times, now))[-_MOST_GRAPHS:])
+
+    def with_steps(self, steps: Sequence[EngineStep], now: float) -> Graphs:
+        """Traced ones, for the graphs whose times are known only by the order of the calls."""
+        graphs = list(self.all)
+        for step in steps[-_STEPS_BY_ORDER_AT_ONCE:]:
+            for at, graph in enumerate(graphs):
+                if graph.phase == step.step.phase and graph.methods == (BY_ORDER,):
+                    graph = graph.restarted() if graph.steps >= _MOST_STEPS_BY_ORDER else graph
+                    graph = graph.plus(step.calls, place_by_order(step.calls, graph.order))
+                    graphs[at] = graph.measured(graph.nodes, graph.methods, now)
+        return self._replace(all=tuple(graphs))
+
     def plus(self, layer_map: LayerMap, calls: Sequence[Call], now: float) -> tuple[Graphs, list[Placement]]:
-        """`calls` are in order of their start, and may go beyond the map."""
+        """For a spool of format 1. `calls` are in order of their start, and may go beyond the map."""
         starts = [call.start for call in calls]
 
         def between(start: int, end: int) -> Sequence[Call]:
@@ -81,6 +106,10 @@ class Graphs(NamedTuple):
 
 def _has_nodes(graph: TimedGraph, nodes: Sequence[Node]) -> bool:
     return [(node.layer, node.operator) for node in graph.nodes] == [(node.layer, node.operator) for node in nodes]
+
+
+def _has_edges(graph: TimedGraph, nodes: Sequence[Node]) -> bool:
+    return _has_nodes(graph, nodes) and all(old.inputs == new.inputs for old, new in zip(graph.nodes, nodes))
 
 
 def _lives_on_in(graph: TimedGraph, nodes: Sequence[Node]) -> bool:

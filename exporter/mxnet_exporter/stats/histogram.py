@@ -9,12 +9,11 @@ from typing import Dict, Sequence
 
 from msgspec import Struct
 
-_MANTISSAS = (10, 11, 12, 13, 15, 16, 18, 20, 22, 24, 27, 30, 33, 36, 39, 43, 47, 51, 56, 62, 68, 75, 82, 91)
-_EDGES = [*range(10), *(mantissa * 10**power for power in range(10) for mantissa in _MANTISSAS)]  # µs
+from ..model.durations import EDGES, LAST_EDGE
 
 OPERATOR_BUCKETS = tuple(first * 10**power for power in range(1, 8) for first in (1, 3))
 STEP_BUCKETS = tuple(first * 10**power for power in range(2, 8) for first in (10, 20, 30, 56))
-INFERENCE_BUCKETS = tuple(edge for edge in _EDGES if 100 <= edge <= 30e6)  # so that a percentile is within 10%
+INFERENCE_BUCKETS = tuple(edge for edge in EDGES if 100 <= edge <= 30e6)  # so that a percentile is within 10%
 
 
 class Histogram(Struct, frozen=True):
@@ -29,9 +28,15 @@ class Histogram(Struct, frozen=True):
 
     @classmethod
     def of(cls, durations: Sequence[int]) -> Histogram:
-        counts = Counter(map(bisect_left, repeat(_EDGES), durations))
-        bins = {_EDGES[index] if index < len(_EDGES) else 1 << 62: count for index, count in counts.items()}
+        counts = Counter(map(bisect_left, repeat(EDGES), durations))
+        bins = {EDGES[index] if index < len(EDGES) else LAST_EDGE: count for index, count in counts.items()}
         return cls(len(durations), sum(durations), min(durations), max(durations), bins, durations[0])
+
+    @classmethod
+    def of_bins(cls, bins: dict[int, int], total: int, longest: int) -> Histogram:
+        """Its shortest duration is known only to within a bin."""
+        shortest = EDGES[max(bisect_left(EDGES, min(bins)) - 1, 0)] + 1
+        return cls(sum(bins.values()), total, shortest, max(longest, shortest), bins)
 
     def plus(self, later: Histogram) -> Histogram:
         if not self.count:
@@ -55,7 +60,7 @@ class Histogram(Struct, frozen=True):
         for edge in sorted(self.bins):
             seen += self.bins[edge]
             if seen >= share * self.count:
-                lower = _EDGES[max(bisect_left(_EDGES, edge) - 1, 0)] + 1
+                lower = EDGES[max(bisect_left(EDGES, edge) - 1, 0)] + 1
                 return min(max((min(lower, edge) + edge) / 2, self.shortest), self.longest) / 1e6
         return self.longest / 1e6
 

@@ -91,8 +91,7 @@ class Ledger:
             if kind != kinds.BOOKKEEPING and kinds.copy_direction(row.name) != "cpu_to_cpu":  # as saving makes
                 self._sums[_EXCHANGE if kind == kinds.NETWORK else _WORK] += row.total
         if window.traced and totals.busy:
-            working = (name for name in totals.latencies if kinds.kind_of(name) in (kinds.COMPUTE, kinds.COPY))
-            traced = sum(one.total for name in working for one in totals.latencies[name].values())
+            traced = sum(one.summed for one in totals.busy.values())
             self._overlap = min(max(one.microseconds for one in totals.busy.values()) / max(traced, 1), 1.0)
 
     @property

@@ -24,7 +24,6 @@ class Detection(NamedTuple):
     recent: tuple[Anomaly, ...]  # newest first
     not_ready: str  # why a slowdown would pass unseen; empty if it would be seen
     step_pairs: Mapping[int, StepPair]
-    layers_wait: str
 
 
 class Snapshot(NamedTuple):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Mapping, NamedTuple
 
 from ..model.records import Call, CounterValue, Range
-from ..model.window import Node
 from .engine_steps import EngineStep
 
 _RECENT_SECONDS = 10
@@ -21,7 +20,6 @@ class Stretch(NamedTuple):
     memory: dict[str, list[tuple[int, int]]]
     ranges: list[Range]
     counters: list[CounterValue]
-    layers: dict[int, Node]  # by the id of a call in a serialized step
 
     @property
     def events(self) -> int:
@@ -38,7 +36,6 @@ class Stretch(NamedTuple):
             },
             [item for item in self.ranges if start <= item.start <= end][-1000:],
             [item for item in self.counters if start <= item.time <= end][-1000:],
-            {id(call): self.layers[id(call)] for call in calls if id(call) in self.layers} if self.layers else {},
         )
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Callable, Iterable, Mapping, Optional, Sequence
+from typing import Callable, Iterable, Optional, Sequence
 
 from ..model.kinds import BOOKKEEPING, COPY, kind_of
 from ..model.records import Call
 from ..model.views import Lane, TimelineView
-from ..model.window import OWN_PREFIX, Step
+from ..model.window import BY_TIMER, OWN_PREFIX, Step
 from .engine_steps import EngineStep
 from .graph import TimedGraph
 from .placement import place_by_order
@@ -46,17 +46,19 @@ class _Builder:
         about, start = step.step, min(max(step.start, earliest), step.end)
         self.bar(lane, "steps", start - origin, step.end - start, f"{about.phase} {about.number}", about.shape)
         graph = self._graph_of(about)
-        for call, candidates, _ in place_by_order(step.calls, graph.order) if graph else ():
+        for call, candidates, _ in (
+            place_by_order(step.calls, graph.order) if graph and BY_TIMER not in graph.methods else ()
+        ):
             node = graph.only_layer(candidates) if graph else None
             if node:
                 self._layers[id(call)] = node.layer
 
-    def calls(self, calls: Iterable[Call], origin: int, prefix: str, layers: Mapping[int, str]) -> None:
+    def calls(self, calls: Iterable[Call], origin: int, prefix: str) -> None:
         for call in calls:
             kind = kind_of(call.name)
             if kind != BOOKKEEPING and not call.name.startswith(OWN_PREFIX):
                 lane = f"{prefix}{call.device or 'unknown'}{' copies' if kind == COPY else ''}"
-                layer = layers.get(id(call)) or self._layers.get(id(call), "")
+                layer = call.layer or self._layers.get(id(call), "")
                 self.bar(
                     lane, COPY if kind == COPY else "operators", call.start - origin, call.duration, call.name, layer
                 )
@@ -73,7 +75,7 @@ def view_of_stretches(stretches: Sequence[Stretch], graph_of: GraphOf, note: str
     for step, earliest in zip(steps, [0, *(one.end for one in steps)]):
         builder.step(step, origin, "steps", earliest)
     for stretch in stretches:
-        builder.calls(stretch.calls, origin, "", {key: node.layer for key, node in stretch.layers.items()})
+        builder.calls(stretch.calls, origin, "")
     for item in sorted((item for stretch in stretches for item in stretch.ranges), key=lambda item: item.start):
         builder.bar("the script's ranges", "ranges", item.start - origin, item.duration or 0, item.name, item.domain)
     view = builder.view(note)
@@ -99,5 +101,5 @@ def view_of_step_pair(step_pair: StepPair, graph_of: GraphOf) -> TimelineView:
     for title, step in (("slow", step_pair.slow), ("healthy", step_pair.healthy)):
         if step:
             builder.step(step, step.start, f"{title} step")
-            builder.calls(step.calls, step.start, f"{title}: ", {})
+            builder.calls(step.calls, step.start, f"{title}: ")
     return builder.view(" ".join([_NOT_TRACED] * (not step_pair.slow) + [_NO_HEALTHY] * (not step_pair.healthy)))

@@ -58,7 +58,7 @@ class ModelTotals(Struct, frozen=True):
 
 class Totals(Struct):
     operators: Dict[str, Tally] = {}
-    latencies: Dict[str, Dict[str, Histogram]] = {}  # of the traced calls: by operator, then device
+    latencies: Dict[str, Dict[str, Histogram]] = {}  # of the timed or traced calls: by operator, then device
     c_api: Dict[str, Tally] = {}
     ranges: Dict[str, Dict[str, Tally]] = {}  # by domain, then name
     phases: Dict[str, PhaseTotals] = {}
@@ -75,7 +75,7 @@ class Totals(Struct):
     accepted_baselines: int = 0
     models: Dict[str, ModelTotals] = {}
     inference_seconds: float = 0.0
-    was_sampled: bool = False  # at some time, so the operators lack calls
+    was_sampled: bool = False  # by release 0.2, so the operators lack calls
     out_of_memory: Optional[Exhaustion] = None  # the latest
     diagnoses: Tuple[Diagnosis, ...] = ()  # that stand, for whoever reads the checkpoint of a run that has ended
     # Of the processes that had this rank before:
@@ -136,7 +136,7 @@ class Totals(Struct):
         self._add(self.ranges.setdefault(domain if room or domain in self.ranges else OTHER, {}), row, room)
 
     def _add(self, tallies: dict[str, Tally], row: Row, room: bool) -> None:
-        if not room and row.name not in tallies:
+        if row.name == OTHER or not (room or row.name in tallies):  # the timer's own table may be full too
             row.name = OTHER
             self.folded_calls += row.count
         add_to(tallies, row.name, row.count, row.total, row.longest)
@@ -149,29 +149,49 @@ class Totals(Struct):
                 name = live_name(call.name)
                 call.name = name if name in known else OTHER
 
-    def add_calls(self, calls: list[Call], most_histograms: int) -> list[Call]:
+    def add_timed(self, window: Window, most_histograms: int) -> list[Row]:
+        """The timer's calls, all of which are in the histograms. Returns each operator's row, under its label value."""
+        rows, room = [], most_histograms - sum(map(len, self.latencies.values()))
+        for one in (one for one in window.operators if one.bins):
+            row = Row(OPERATOR_SECTIONS[0], live_name(one.name), one.calls, one.nanoseconds / 1e9, 0, one.longest / 1e9)
+            self._add(self.operators, row, len(self.operators) - (OTHER in self.operators) < window.run.max_names)
+            rows.append(row)
+            histogram = Histogram.of_bins(one.bins, round(one.nanoseconds / 1000), -(-one.longest // 1000))
+            room = self._add_histogram(row.name, one.device, histogram, room)
+        for row in window.ranges:
+            self.add_range(row, window.run.max_names)
+        return rows
+
+    def _add_histogram(self, name: str, device: str, histogram: Histogram, room: int) -> int:
+        """Returns the room that is left."""
+        if device not in self.latencies.get(name, ()):
+            name, room = name if room > 0 else OTHER, room - 1
+        by_device = self.latencies.setdefault(name, {})
+        by_device[device] = by_device.get(device, NO_DURATIONS).plus(histogram)
+        self.traced_calls += histogram.count
+        return room
+
+    def add_busy_time(self, calls: list[Call]) -> list[Call]:
         """Takes traced calls in order of their start. Returns those that compute or copy."""
-        by_operator: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-        for call in calls:
-            by_operator[call.name, call.device].append(call.duration)
-        room = most_histograms - sum(map(len, self.latencies.values()))
-        working = set()
-        for (name, device), durations in by_operator.items():
-            if name.startswith(OWN_PREFIX):
-                continue
-            if kind_of(name) in (COMPUTE, COPY):
-                working.add(name)
-            if device not in self.latencies.get(name, ()):
-                name, room = name if room > 0 else OTHER, room - 1
-            by_device = self.latencies.setdefault(name, {})
-            by_device[device] = by_device.get(device, NO_DURATIONS).plus(Histogram.of(durations))
-            self.traced_calls += len(durations)
+        names = {call.name for call in calls if not call.name.startswith(OWN_PREFIX)}
+        working = {name for name in names if kind_of(name) in (COMPUTE, COPY)}
         work = [call for call in calls if call.name in working]
-        devices = {device for name, device in by_operator if not name.startswith(OWN_PREFIX)}
+        devices = {call.device for call in calls if call.name in names}
         for device in sorted(devices):
             own = work if len(devices) == 1 else [call for call in work if call.device == device]
             self.busy.setdefault(device, BusyTime()).add(own)
         return work
+
+    def add_calls(self, calls: list[Call], most_histograms: int) -> list[Call]:
+        """As `add_busy_time`, for a trace of the profiler's, from which the histograms come too."""
+        by_operator: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        for call in calls:
+            by_operator[call.name, call.device].append(call.duration)
+        room = most_histograms - sum(map(len, self.latencies.values()))
+        for (name, device), durations in by_operator.items():
+            if not name.startswith(OWN_PREFIX):
+                room = self._add_histogram(name, device, Histogram.of(durations), room)
+        return self.add_busy_time(calls)
 
     def count_traced_calls(self) -> None:
         """For a source that has a trace and no table."""
@@ -193,6 +213,16 @@ class Totals(Struct):
                 self.add_memory_samples(device, samples)
             elif device in changed and device in self.curves:
                 self.curves[device].last = None
+
+    def add_memory_uses(self, window: Window, traced: dict[str, list[tuple[int, int]]]) -> None:
+        """The timer's exact figures. The mean comes from the ends of the traced calls."""
+        for use in window.memory:
+            row = MemoryRow(use.device, use.used, use.peak)
+            self.memory.setdefault(use.device, LiveMemory()).advance(window.elapsed, row, use.used)
+            if use.device in self.curves and (window.partly_traced or not window.traced):
+                self.curves[use.device].last = None
+            if use.device in traced:
+                self.add_memory_samples(use.device, traced[use.device])
 
     def add_steps(self, steps: Iterable[Step]) -> None:
         by_phase: dict[str, list[Step]] = {}

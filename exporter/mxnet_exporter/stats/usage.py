@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from operator import itemgetter, mul, sub
-from typing import Iterable, Optional, Sequence, Tuple
+from typing import Optional, Sequence, Tuple
 
 from msgspec import Struct, field
 
@@ -61,8 +61,9 @@ class BusyTime(Struct):
 
     microseconds: int = 0
     until: int = 0
+    summed: int = 0  # the calls' own durations, which may overlap
 
-    def add(self, calls: Iterable[Call]) -> None:
+    def add(self, calls: Sequence[Call]) -> None:
         busy, until = self.microseconds, self.until
         for call in calls:
             end = call.start + call.duration
@@ -70,3 +71,4 @@ class BusyTime(Struct):
                 busy += call.duration if call.start >= until else end - until
                 until = end
         self.microseconds, self.until = busy, until
+        self.summed += sum(call.duration for call in calls)

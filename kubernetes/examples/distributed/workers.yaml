@@ -76,7 +76,7 @@ spec:
           envFrom:
             - configMapRef: {name: dist-sync}
           image: "mxnet-trainer:example"
-          command: ["mxnet-exporter", "watch", "--spool", "/spool", "--max-overhead", "1%", "--", "python", "train.py"]
+          command: ["mxnet-exporter", "watch", "--spool", "/spool", "--", "python", "train.py"]
           args: ["--epochs", "500", "--kvstore", "dist_sync"]
           env:
             - name: DMLC_ROLE

@@ -52,7 +52,7 @@ spec:
       containers:
         - name: server
           image: "mxnet-server:example"
-          command: ["/mxnet-exporter/mxnet-exporter", "watch", "--host", "0.0.0.0", "--max-overhead", "1%", "--", "gunicorn", "--bind", "0.0.0.0:8000", "--workers", "2", "app:app"]
+          command: ["/mxnet-exporter/mxnet-exporter", "watch", "--host", "0.0.0.0", "--", "gunicorn", "--bind", "0.0.0.0:8000", "--workers", "2", "app:app"]
           args: []
           resources:
             limits:

@@ -121,6 +121,10 @@ def given_gradients():
 def compressed():
     store = mx.kv.create("device")
     store.set_gradient_compression({"type": "2bit", "threshold": 0.5})
+    arrays = [mx.nd.ones(100_000, mx.gpu(index)) for index in range(2)]
+    store.init(1, arrays[0])
+    store.push(1, arrays)
+    store.pull(1, arrays)
 
 
 def counts(exporter):

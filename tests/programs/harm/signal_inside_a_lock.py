@@ -25,9 +25,8 @@ def enter_and_raise(condition):
 threading.Condition.__enter__ = enter_and_raise
 while not run.snapshot.graphs.latest(None):
     try:
-        run.want_layers()
         loop.train(*data)
     except KeyboardInterrupt:
         exceptions += 1
 threading.Condition.__enter__ = enter
-print(f"{exceptions} exceptions; layers are mapped")
+print(f"{exceptions} exceptions; layers are known")

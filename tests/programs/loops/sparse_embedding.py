@@ -25,4 +25,4 @@ for _ in range(200):
     loss.backward()
     trainer.step(32)
     loss.wait_to_read()
-    time.sleep(0.015)  # so that the run outlasts the first mapping of layers
+    time.sleep(0.015)

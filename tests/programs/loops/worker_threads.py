@@ -31,4 +31,4 @@ with ThreadPoolExecutor(2) as pool:
         losses = list(each(forward_backward, gluon.utils.split_and_load(batch, contexts)))
         trainer.step(len(contexts))
         losses[0].wait_to_read()
-        time.sleep(0.015)  # so that the run outlasts the first mapping of layers
+        time.sleep(0.015)

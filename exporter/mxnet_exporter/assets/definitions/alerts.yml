@@ -75,8 +75,7 @@ slowdowns:
         > @threshold(operator_share)
       )
       unless @same (
-        rank:mxnet_recorded:between_bursts15m
-        or rate(mxnet_step_duration_seconds_sum{phase="validation"}[2m]) > 0.2
+        rate(mxnet_step_duration_seconds_sum{phase="validation"}[2m]) > 0.2
         or max_over_time(mxnet_serving[70m]) == 1
         or changes(mxnet_exporter_run_start_timestamp_seconds[70m]) > 0
         or changes(mxnet_exporter_baseline_resets_total[70m]) > 0
@@ -440,7 +439,9 @@ exporter:
     for: 5m
     summary: The exporter's '{{ $labels.source }}' source is off ({{ $labels.instance }})
     meaning: One part of the exporter is off, so its metrics are absent. Training is not affected.
-    confirm: The job's log and the live page say why. `profiler` is off while the script uses `mx.profiler` itself.
+    confirm: >-
+      The job's log and the live page say why. `timer` is off on a build of MXNet that it does not know, and
+      `profiler` while the script uses `mx.profiler` itself.
     action: Run `mxnet-exporter doctor` where the job runs, and follow its advice.
 
   - alert: MXNetExporterGone

@@ -1,6 +1,6 @@
 # assets/rules.py explains the @names, `while` and `by`.
-# Operator times are divided by the time recorded, so they are right when operators are sampled.
-# Nothing here reads the operators' histograms, which always are.
+# Operator times are divided by the time recorded, so they are right after a pause in the recording.
+# Nothing here reads the operators' histograms, which a large fleet may drop.
 - record: rank:mxnet:info
   expr: group by (@rank) (mxnet_training_state{state="running"})
   while: always
@@ -18,12 +18,6 @@
     unless on (@process) mxnet_training_state
 - record: rank:mxnet_recorded:rate2m
   expr: sum by (@rank) (rate(mxnet_exporter_recorded_seconds_total[2m])) > 0
-# A job with long steps may go minutes between bursts. Its figures then come from the last quarter of an hour.
-- record: rank:mxnet_recorded:between_bursts15m
-  expr: |
-    sum by (@rank) (rate(mxnet_exporter_recorded_seconds_total[15m])) > 0
-    and @same mxnet_exporter_sampled{figures="operators"} == 1
-    unless @same rank:mxnet_recorded:rate2m
 - record: operator:mxnet_seconds:rate2m
   expr: "@true_rate(mxnet_operator_seconds_total; operator, kind)"
 - record: operator:mxnet_calls:rate2m
@@ -44,7 +38,6 @@
   expr: |
     sum by (@rank) (rate(mxnet_process_cpu_seconds_total[2m]) + rate(mxnet_worker_cpu_seconds_total[2m]))
     / max by (@rank) (mxnet_process_cpu_limit_cores)
-# Of all the job's calls, recorded or not.
 - record: rank:mxnet_traced:ratio2m
   expr: |
     clamp_max(

@@ -9,7 +9,7 @@ from ...model.report import INFO, Diagnosis, Profile
 
 _VARIABLES = "MXNET_EXEC_BULK_EXEC_TRAIN=0 and MXNET_EXEC_BULK_EXEC_INFERENCE=0"
 _SAVED = f"Profile again with aggregate_stats=True, {_VARIABLES}."
-_LIVE = f"Start the job with {_VARIABLES}. A network of many small operators will run more slowly."
+_LIVE = "To see them, set mode=profiler. A network of many small operators will run more slowly."
 
 
 def find(profile: Profile) -> Iterator[Diagnosis]:

@@ -9,7 +9,7 @@ from ...stats.tallies import copies_in
 from ..family import Family, Sample
 
 FAMILY = Family()
-CALLS = FAMILY.metric("copy_calls_total", "direction", "Copies recorded by the profiler.")
+CALLS = FAMILY.metric("copy_calls_total", "direction", "Copies that the engine ran as tasks of their own.")
 SECONDS = FAMILY.metric("copy_seconds_total", "direction", "Time in those copies.")
 BYTES = FAMILY.metric(
     "copy_bytes_total", "direction", "Bytes copied. These are not quite the same copies as those that are timed."

@@ -27,24 +27,24 @@ SOURCE_CPU = FAMILY.metric("exporter_source_cpu_seconds_total", "source", "What 
 SOURCE_DROPPED = FAMILY.metric(
     "exporter_source_dropped_total",
     "source",
-    "Steps, traces, connections, measurements of layers or damaged files that it gave up.",
+    "Steps, traces, connections, layers of calls or damaged files that it gave up.",
 )
 RECORDED = FAMILY.metric(
-    "exporter_recorded_seconds_total", "", "Time for which the profiler recorded. Divide operator counters by it."
+    "exporter_recorded_seconds_total", "", "Time for which calls were counted. Divide operator counters by it."
 )
 OVERHEAD = FAMILY.metric(
     "exporter_overhead_ratio", "", "The share of the job's throughput that watching lately cost. Absent until known."
 )
-SAMPLED = FAMILY.metric(
-    "exporter_sampled", "figures", "1 while the figures of operators, or those of memory, come only from bursts."
-)
+SAMPLED = FAMILY.metric("exporter_sampled", "figures", "1 while these figures are estimates. Only gpu_times can be.")
 TRACED_CALLS = FAMILY.metric("exporter_traced_calls_total", "", "Calls that the histograms saw.")
 JUDGED_CALLS = FAMILY.metric(
     "exporter_judged_calls_total", "", "Calls that the detector compared with their own baseline."
 )
-TRACE_CPU = FAMILY.metric("exporter_trace_cpu_seconds_total", "", "CPU time of traced windows in the training process.")
+TRACE_CPU = FAMILY.metric(
+    "exporter_trace_cpu_seconds_total", "", "CPU time of the profiler's traces in the training process."
+)
 TRACE_BUDGET_RATIO = FAMILY.metric(
-    "exporter_trace_budget_ratio", "", "The share of one core allowed for that. Absent in full mode."
+    "exporter_trace_budget_ratio", "", "The share of one core allowed for that. Absent with the timer."
 )
 FOLDED_CALLS = FAMILY.metric(
     "exporter_folded_calls_total", "", "Calls counted as (other), because max_names was reached."
@@ -73,10 +73,11 @@ def samples(snapshot: Snapshot) -> Iterator[Sample]:
     yield OVERHEAD, (), latest.overhead
     yield SAMPLED, ("operators",), latest.calls_sampled
     yield SAMPLED, ("memory",), None if latest.memory_complete is None else latest.memory_sampled
+    yield SAMPLED, ("gpu_times",), latest.gpu_times_estimated
     yield TRACED_CALLS, (), totals.traced_calls
     yield JUDGED_CALLS, (), snapshot.detection.judged_calls
-    yield TRACE_CPU, (), latest.trace_cpu_seconds
-    yield TRACE_BUDGET_RATIO, (), None if info.mode == "full" else info.trace_budget
+    yield TRACE_CPU, (), None if latest.by_timer else latest.trace_cpu_seconds
+    yield TRACE_BUDGET_RATIO, (), None if latest.by_timer or info.mode == "full" else info.trace_budget
     yield FOLDED_CALLS, (), totals.folded_calls
     yield LOST_WINDOWS, (), totals.lost_windows
     yield DAMAGED_EVENTS, (), totals.damaged_events

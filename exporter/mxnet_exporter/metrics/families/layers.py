@@ -11,7 +11,7 @@ from ..family import Family, Sample
 
 FAMILY = Family()
 SECONDS = FAMILY.metric(
-    "layer_seconds", "layer operator pass", "Time per step of the 20 slowest layers, when last measured."
+    "layer_seconds", "layer operator pass", "Time per step of the 20 slowest layers, over the last few seconds."
 )
 MEMORY = FAMILY.metric(
     "layer_memory_bytes", "layer kind", "Memory of the 20 largest layers. Activations come from shapes."
@@ -25,7 +25,7 @@ DEVICE_MEMORY = FAMILY.metric(
 ATTRIBUTED = FAMILY.metric(
     "layer_attributed_ratio", "", "Share of forward and backward time that is certain of its layer."
 )
-AGE = FAMILY.metric("layer_map_age_seconds", "", "Time since the layers were last measured.")
+AGE = FAMILY.metric("layer_map_age_seconds", "", "Time since the layers' figures were last renewed.")
 _TOP = 20
 
 

@@ -9,10 +9,8 @@ from ..family import Family, Sample
 
 FAMILY = Family()
 USED = FAMILY.metric("memory_used_bytes", "device", "Bytes that MXNet's arrays hold, to within the error.")
-ERROR = FAMILY.metric(
-    "memory_used_error_bytes", "device", "How far that may be off: 0 when the last change was traced."
-)
-PEAK = FAMILY.metric("memory_peak_bytes", "device", "The most held in the last 2 minutes. Exact, unless sampled.")
+ERROR = FAMILY.metric("memory_used_error_bytes", "device", "How far that may be off. With the timer it is 0.")
+PEAK = FAMILY.metric("memory_peak_bytes", "device", "The most held in the last 2 minutes.")
 COMPLETE = FAMILY.metric(
     "memory_complete", "", "0 if the memory figures miss allocations made while we were not recording."
 )

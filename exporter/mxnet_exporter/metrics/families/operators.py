@@ -10,12 +10,12 @@ from ...stats.snapshot import Snapshot
 from ..family import Family, Sample, tally_samples
 
 FAMILY = Family()
-CALLS = FAMILY.metric("operator_calls_total", "operator kind", "Calls recorded by the profiler: all, unless sampled.")
+CALLS = FAMILY.metric("operator_calls_total", "operator kind", "Calls of each operator.")
 SECONDS = FAMILY.metric("operator_seconds_total", "operator kind", "Time in those calls, on the engine's threads.")
 DURATIONS = FAMILY.metric(
     "operator_duration_seconds",
     "operator device",
-    "Duration of the traced calls, which are a sample of all.",
+    "Duration of every call; with MXNet's profiler, of the traced ones.",
     OPERATOR_BUCKETS,
 )
 

@@ -1,1 +1,1 @@
-"""Learns the running network, by running one step an operator at a time."""
+"""Makes graphs of layers, with their times, from the timer's sites."""

@@ -17,17 +17,26 @@ def install(mx: Any, patches: Patches, recorder: Recorder) -> None:
     def wrap_backward(original: Function) -> Function:
         def backward(*arguments: Any, **named: Any) -> Any:
             start = time.perf_counter()
+            if recorder.passes:
+                recorder.guarded(recorder.passes.begin_backward, recorder.phase)
             result = original(*arguments, **named)
-            recorder.guarded(recorder.add, Backward(threading.get_ident(), start, time.perf_counter()))
+            recorder.guarded(end_backward, start)
             return result
 
         return backward
+
+    def end_backward(start: float) -> None:
+        recorder.add(Backward(threading.get_ident(), start, time.perf_counter()))
+        if recorder.passes:
+            recorder.passes.end_backward(recorder.phase)
 
     def wrap_scope(original: Function) -> Function:
         def enter(scope: Any) -> Any:
             result = original(scope)
             if scope._enter_is_record and not scope._prev_is_record:
                 thread.scope = next(recorder.numbers)
+                if recorder.passes and not thread.in_network:
+                    recorder.guarded(recorder.passes.begin_recording, recorder.phase, bool(scope._enter_train_mode))
             return result
 
         return enter

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from functools import lru_cache
 from math import prod
 from typing import Iterable, Iterator, NamedTuple, Sequence
@@ -33,20 +32,9 @@ class Note(NamedTuple):
     logged: bool  # else it is only on the page
 
 
-class Habits(NamedTuple):
-    """What the latest training steps were like, for the mapper."""
-
-    signatures: frozenset[tuple[int, bool, bool]] = frozenset()  # of their forward calls
-    last_optimizer: int | None = None  # whose update ends them; 0 for the script's own step()
-    training_seconds: float = 0.0
-    validation_seconds: float = 0.0
-
-
 class StepBuilder:
     def __init__(self) -> None:
-        self.habits = Habits()
         self.models = Models()
-        self.last_mark = 0  # of the last step that was made
         self._batches, self._turns, self._waits = Batches(), Turns(), Waits()
         self._work = Work()
         self._explicit = False  # the script calls step(), so nothing else ends one
@@ -62,8 +50,6 @@ class StepBuilder:
         self._accumulates = False
         self._steps_without_samples = 0
         self._last_turn: list[Work] = []
-        self._recent: deque[Step] = deque(maxlen=16)
-        self._serialized: deque[Step] = deque(maxlen=64)
         self._steps: list[Step] = []
 
     def build(
@@ -86,17 +72,16 @@ class StepBuilder:
             if urgency >= Urgency.FLUSH or quiet > QUIET_SECONDS:
                 self._train(self._turns.settle())
         steps, self._steps = self._steps, []
-        if steps:
-            self._learn_habits(steps)
         return steps
+
+    @property
+    def signatures(self) -> set[tuple[int, bool, bool]]:
+        """Of the forward calls of the latest training step."""
+        return {signature for work in self._last_turn for signature in work.signatures}
 
     @property
     def undecided_from(self) -> int | None:
         return None if self._explicit else self._turns.first_marked or self._batches.first_marked
-
-    def step_with(self, span_number: int) -> Step | None:
-        """The serialized step that holds this span."""
-        return next((step for step in self._serialized if step.mark >= span_number), None)
 
     def notes(self, at_the_end: bool) -> Iterator[Note]:
         limit = _ACCUMULATED_WITHOUT_UPDATE if self._accumulates else _PASSES_WITHOUT_UPDATE
@@ -190,7 +175,7 @@ class StepBuilder:
         start, seconds = int((call.start + self.wall_offset) * 1e6), max(call.ready, call.end) - call.start
         step = Step(self._number, f"{INFERENCE} {self.models.name_of(call.network)}", start, seconds, mark=call.number)
         step.shape, step.size = _describe((call.shapes,))
-        step.serialized, step.is_request, step.crowded, self._ended_at = call.serialized, True, call.crowded, None
+        step.is_request, step.crowded, self._ended_at = True, call.crowded, None
         self._keep(step)
 
     def _take_pass(self) -> None:
@@ -252,7 +237,6 @@ class StepBuilder:
             most(work.samples for work in works) if samples is None else samples,
             shape=shape,
             size=size,
-            serialized=last.serialized or any(work.serialized for work in works),
             network=next((work.fingerprint for work in works if work.optimizer == self._turns.leader), 0),
             mark=last.number,
             parts=self._parts(waits),
@@ -262,21 +246,7 @@ class StepBuilder:
 
     def _keep(self, step: Step) -> None:
         self._steps.append(step)
-        self.last_mark, self._serves = step.mark, step.is_request
-        if step.serialized:
-            self._serialized.append(step)
-
-    def _learn_habits(self, steps: list[Step]) -> None:
-        self._recent.extend(step for step in steps[-64:] if not step.serialized and step.number > 1)
-        seconds = []
-        for is_validation, before in ((False, self.habits.training_seconds), (True, self.habits.validation_seconds)):
-            alike = sorted(
-                step.seconds for step in self._recent if (step.phase == VALIDATION or step.is_request) == is_validation
-            )
-            alike = alike[:-1] or alike  # the longest may hold a pause
-            seconds.append(sum(alike) / len(alike) if alike else before)
-        signatures = frozenset(signature for work in self._last_turn for signature in work.signatures)
-        self.habits = Habits(signatures, self._last_turn[-1].optimizer if self._last_turn else None, *seconds)
+        self._serves = step.is_request
 
 
 @lru_cache(maxsize=512)

@@ -21,6 +21,8 @@ def install(mx: Any, patches: Patches, recorder: Recorder) -> None:
         def forward(executor: Any, /, is_train: bool = False, **inputs: Any) -> Any:
             thread = recorder.thread
             is_inner = is_train or thread.in_network or thread.loading
+            if is_train and recorder.passes and not (thread.in_network or thread.loading):
+                recorder.guarded(recorder.passes.begin_recording, recorder.phase, True)
             span = None if is_inner else recorder.guarded(begin, executor, inputs)
             if span is None:
                 return original(executor, is_train, **inputs)
@@ -45,6 +47,8 @@ def install(mx: Any, patches: Patches, recorder: Recorder) -> None:
         shapes = tuple(arguments[name].shape for name in [one for one in given if one in arguments] or names)
         span = Forward(threading.get_ident(), start, start, network=network, shapes=shapes, bare=True)
         recorder.inferences.begin(span)
+        if recorder.passes:
+            recorder.passes.begin_forward(span, recorder.phase)
         return span
 
     def finish(span: Forward, outputs: Any) -> None:

@@ -40,20 +40,23 @@ class _GluonHooks:
         recorder, thread = self._recorder, self._recorder.thread
 
         def call(block: Any, /, *inputs: Any, **named: Any) -> Any:
-            if thread.in_network or thread.loading:
+            if thread.loading:
                 return original(block, *inputs, **named)
-            begun = recorder.guarded(self._begin, block, (*inputs, *named.values()))
-            if begun is None:  # a block with no parameters or no arrays: the networks are those that it calls
-                return original(block, *inputs, **named)
+            # None for a block with no parameters or no arrays: the networks are those that it calls.
+            begun = None if thread.in_network else recorder.guarded(self._begin, block, (*inputs, *named.values()))
+            passes = recorder.passes
+            depth = recorder.guarded(passes.enter_block, block) if passes else None
             try:
-                thread.in_network = True
-                if recorder.mapper and recorder.mapper.is_following(begun[0], begun[1].first_weights):
-                    outputs = recorder.mapper.call_block(original, block, inputs, named)
-                else:
-                    outputs = original(block, *inputs, **named)
+                if begun:
+                    thread.in_network = True
+                outputs = original(block, *inputs, **named)
             finally:
-                thread.in_network = False
-            recorder.guarded(self._finish, *begun, outputs)
+                if begun:
+                    thread.in_network = False
+                if passes and depth is not None:
+                    passes.leave_block(depth)
+            if begun:
+                recorder.guarded(self._finish, *begun, outputs)
             return outputs
 
         return call
@@ -82,6 +85,8 @@ class _GluonHooks:
             self._recorder.thread.hints = ()
         if not (recorded or training):
             self._recorder.inferences.begin(span)
+        if self._recorder.passes:
+            self._recorder.passes.begin_forward(span, self._recorder.phase)
         return span, known
 
     def _finish(self, span: Forward, known: KnownBlock, outputs: Any) -> None:
@@ -98,8 +103,9 @@ class _GluonHooks:
         span.end = time.perf_counter()
         recorder.add(span)
         recorder.read, recorder.latest_weights = NOT_READ, known.first_weights
-        if recorder.mapper:
-            recorder.mapper.after_forward(span)
+        if recorder.symbols:
+            graph = getattr(known.block(), "_cached_graph", None)
+            recorder.symbols.note(span, graph[1] if graph else None)
         if not span.training:
             handles = [array.handle for array in arrays if self._arrays.exists(array.handle)]
             if span.is_inference:
@@ -132,6 +138,7 @@ class _GluonHooks:
     def wrap_trainer(self, original: Function) -> Function:
         def step(trainer: Any, batch_size: Any, *others: Any, **named: Any) -> Any:
             start = time.perf_counter()
+            self._recorder.guarded(self._recorder.begin_update)
             result = original(trainer, batch_size, *others, **named)
             self._recorder.guarded(self._updated, trainer, batch_size, start)
             return result
@@ -141,4 +148,4 @@ class _GluonHooks:
     def _updated(self, trainer: Any, batch_size: Any, start: float) -> None:
         told = int(batch_size) if isinstance(batch_size, (int, numbers.Integral)) else None
         span = Update(threading.get_ident(), start, time.perf_counter(), optimizer=id(trainer), told=told)
-        self._recorder.end(span, lambda: first_weights(trainer._params), trainer)
+        self._recorder.end(span, lambda: first_weights(trainer._params))

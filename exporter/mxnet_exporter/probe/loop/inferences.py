@@ -52,7 +52,7 @@ class Inferences:
         if not (latest and latest.span is other and (latest.waited or self._stamp(latest))):
             other.crowded = span.crowded = True
 
-    def add(self, span: Forward, outputs: Sequence[Handle], marks: Marks, mark: str | None) -> Inference | None:
+    def add(self, span: Forward, outputs: Sequence[Handle], marks: Marks, mark: int | None) -> Inference | None:
         if len(self._pending) >= _MOST_PENDING:
             self.untimed += 1
             return None

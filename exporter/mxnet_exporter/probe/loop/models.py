@@ -20,3 +20,6 @@ class Models:
         if key not in self._known and len(self._known) < MOST_MODELS:
             self._known[key] = self._names.claim(network.name)
         return self._known.get(key, OTHER)
+
+    def known_name(self, network: Network) -> str:
+        return self._known.get((network.name, network.fingerprint), OTHER)

@@ -36,10 +36,7 @@ class _ModuleHooks:
             was_in_network = thread.in_network
             try:
                 thread.in_network = True
-                if span and recorder.mapper and recorder.mapper.is_following(span, lambda: _first_weights(module)):
-                    result = recorder.mapper.call_module(original, module, data_batch, is_train)
-                else:
-                    result = original(module, data_batch, is_train)
+                result = original(module, data_batch, is_train)
             finally:
                 thread.in_network = was_in_network
             if span:
@@ -71,6 +68,8 @@ class _ModuleHooks:
         )
         if span.is_inference:
             self._recorder.inferences.begin(span)
+        if self._recorder.passes:
+            self._recorder.passes.begin_forward(span, self._recorder.phase)
         return span
 
     def _finish(self, span: Forward, module: Any, batch: Any) -> None:
@@ -78,14 +77,15 @@ class _ModuleHooks:
         span.end, span.samples = time.perf_counter(), int(group.batch_size - (getattr(batch, "pad", 0) or 0))
         recorder.add(span)
         recorder.read = NOT_READ
-        if recorder.mapper:
-            recorder.mapper.after_forward(span)
+        if recorder.symbols:
+            recorder.symbols.note(span, module._symbol)
         if span.is_inference:
             recorder.infer(span, [array.handle for executor in group.execs for array in executor.outputs])
 
     def wrap_update(self, original: Function) -> Function:
         def update(module: Any) -> Any:
             start = time.perf_counter()
+            self._recorder.guarded(self._recorder.begin_update)
             result = original(module)
             self._recorder.guarded(self._updated, module, start)
             return result
@@ -95,7 +95,7 @@ class _ModuleHooks:
     def _updated(self, module: Any, start: float) -> None:
         # The modules of a BucketingModule share one optimizer.
         span = Update(threading.get_ident(), start, time.perf_counter(), optimizer=id(module._optimizer))
-        self._recorder.end(span, lambda: _first_weights(module), module)
+        self._recorder.end(span, lambda: _first_weights(module))
 
 
 def _first_weights(module: Any) -> list[Handle]:

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any, Callable, Sequence, TypeVar
 
 from ...faults import ours, suppress_ours
 from ...health import Health
-from ...model.window import SPAN_MARK, TRAIN, VALIDATION
-from ..mxnet.bursts import OPEN
-from ..mxnet.marks import Handle
+from ...model.window import TRAIN, VALIDATION
+from ..mxnet.marks import Handle, Marks
 from ..mxnet.profiling import Profiling
 from .inferences import Inference, Inferences
 from .lag import EngineLag
@@ -20,13 +19,14 @@ from .sites import UPDATE, Sites
 from .spans import Explicit, Forward, Span
 
 if TYPE_CHECKING:
-    from ..layers.mapper import Mapper
+    from ..layers.symbols import Symbols
+    from ..timer.passes import Passes
 
 T = TypeVar("T")
 NOT_READ, WAITED_FOR, VALUES_READ = range(3)
 _MOST_QUEUED = 200_000
 _MOST_PHASES = 16
-_MARKS_APART = 0.05  # seconds, while no trace is being taken
+_MARKS_APART = 0.05  # seconds, while the profiler takes no trace
 _FIRST_STEPS = 6
 
 
@@ -39,12 +39,14 @@ class _Thread(threading.local):
 
 
 class Recorder:
-    def __init__(self, profiling: Profiling) -> None:
+    def __init__(self) -> None:
         self.health = Health("steps")
         self.active = True
         self.thread = _Thread()
-        self.profiling = profiling
-        self.mapper: Mapper | None = None
+        self.marks: Marks | None = None
+        self.passes: Passes | None = None  # with the timer
+        self.profiling: Profiling | None = None  # this and the next, without it
+        self.symbols: Symbols | None = None
         self.inferences = Inferences()
         self.sites, self.lag = Sites(), EngineLag()
         self.reads = 0
@@ -58,7 +60,7 @@ class Recorder:
         self.latest_weights: Callable[[], Sequence[Handle]] = tuple  # of the network that was called last
         self.unfreed: deque[Callable[[], None]] = deque()  # for each graph that one of our threads would have freed
         self._spans: deque[Span] = deque()
-        self._phase: str | None = None
+        self.phase: str | None = None
         self._phases = {TRAIN, VALIDATION}
         self._marked_at = 0.0
 
@@ -76,8 +78,7 @@ class Recorder:
         return result
 
     def add(self, span: Span) -> None:
-        span.number, span.phase = next(self.numbers), self._phase
-        span.serialized = self.mapper is not None and self.mapper.recording is not None
+        span.number, span.phase = next(self.numbers), self.phase
         if type(span) is Forward and span.recorded in self.sites.wanted:
             self.sites.note(span.recorded)
         if self.unfreed and type(span) is Forward:
@@ -97,62 +98,50 @@ class Recorder:
 
     def mark(self, span: Span, written: Callable[[], Sequence[Handle]]) -> None:
         """After a span that may end a step. `written` gives arrays that are complete when the engine has ended it."""
-        name = self._name_of_mark(span)
-        if name and self.profiling.marks:
-            self.profiling.marks.push(name, written())
-            self._marked(span, written)
+        if self._is_mark_due(span) and self.marks:
+            self.marks.push(span.number, written())
 
     def infer(self, span: Forward, outputs: Sequence[Handle]) -> None:
         """Instead of `mark`, after a call outside training."""
-        name, marks = self._name_of_mark(span), self.profiling.marks
-        if marks:
-            self.thread.inference = self.inferences.add(span, outputs, marks, name)
-            self.lag.after_step(span.end, marks, lambda: outputs)
-        if name:
-            self._marked(span, lambda: outputs)
+        mark = span.number if self._is_mark_due(span) else None
+        if self.marks:
+            self.thread.inference = self.inferences.add(span, outputs, self.marks, mark)
+            self.lag.after_step(span.end, self.marks, lambda: outputs)
 
-    def _name_of_mark(self, span: Span) -> str | None:
-        """None if no mark is due."""
+    def _is_mark_due(self, span: Span) -> bool:
         self.ends += 1
         if self.ends == _FIRST_STEPS:
             self.on_first_steps()
-        profiling, bursts, profiler = self.profiling, self.profiling.bursts, self.profiling.profiler
-        if bursts and bursts.state:
-            bursts.before_mark(span.number)
-        if not (profiler and profiler.listening):
-            return None
-        is_in_burst = bursts and bursts.state == OPEN
-        if not (is_in_burst or profiling.plan.trace or span.serialized or span.end - self._marked_at > _MARKS_APART):
-            return None
-        self._marked_at = span.end
-        profiler.pause_if_forgotten()
-        if not profiler.recording:
-            return None
+        profiling = self.profiling
+        if profiling and profiling.profiler:
+            if not (profiling.recording and (profiling.plan.trace or span.end - self._marked_at > _MARKS_APART)):
+                return False
+            self._marked_at = span.end
+            profiling.profiler.pause_if_forgotten()
         self.on_mark()
-        return f"{SPAN_MARK}{span.number}"
+        return True
 
-    def _marked(self, span: Span, written: Callable[[], Sequence[Handle]]) -> None:
-        bursts = self.profiling.bursts
-        if bursts and bursts.state == OPEN:
-            bursts.after_mark(span.number, written)
+    def begin_update(self) -> None:
+        if self.passes:
+            self.passes.begin_update(self.phase)
 
-    def end(self, span: Span, written: Callable[[], Sequence[Handle]], optimizer: Any) -> None:
+    def end(self, span: Span, written: Callable[[], Sequence[Handle]]) -> None:
         """Adds an update, or the script's own end of a step."""
         self.thread.in_network = self.thread.loading = False  # in case a signal's exception cut a hook short
         self.add(span)
         self.read = NOT_READ
-        if self.mapper:
-            self.mapper.after_update(span, optimizer)
+        if self.passes:
+            self.passes.end_step()
         self.mark(span, written)
         if UPDATE in self.sites.wanted:
             self.sites.note(UPDATE)
-        if self.profiling.marks:
-            self.lag.after_step(span.end, self.profiling.marks, written)
+        if self.marks:
+            self.lag.after_step(span.end, self.marks, written)
 
     def explicit_step(self, samples: int | None) -> None:
         def add() -> None:
             now, count = time.perf_counter(), None if samples is None else max(int(samples), 0)  # it may be NumPy's
-            self.end(Explicit(threading.get_ident(), now, now, samples=count), self.latest_weights, None)
+            self.end(Explicit(threading.get_ident(), now, now, samples=count), self.latest_weights)
 
         self.guarded(add)
 
@@ -163,5 +152,5 @@ class Recorder:
                 self._phases.add(name)
             else:
                 name = "(other)"
-        previous, self._phase = self._phase, name
+        previous, self.phase = self.phase, name
         return previous

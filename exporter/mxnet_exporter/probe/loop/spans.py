@@ -40,7 +40,6 @@ class Span(Struct, gc=False):
     end: float
     number: int = 0
     phase: Optional[str] = None  # as named by the script
-    serialized: bool = False
 
 
 class Forward(Span, kw_only=True):

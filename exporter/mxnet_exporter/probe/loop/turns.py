@@ -19,7 +19,6 @@ class Work:
         self.start: float | None = None
         self.has_pass = False
         self.fetched = False  # a loader gave a batch for it
-        self.serialized = False
         self.fingerprint = 0
         self.shapes: list[Shapes] = []
         self.signatures: set[tuple[int, bool, bool]] = set()
@@ -34,7 +33,6 @@ class Work:
         by_thread: dict[int, list[Forward]] = {}
         for call in calls:
             self.start = call.start if self.start is None else self.start
-            self.serialized |= call.serialized
             self.signatures.add(call.signature)
             if call.shapes not in self.shapes and len(self.shapes) < _MOST_SHAPES:
                 self.shapes.append(call.shapes)

@@ -10,10 +10,7 @@ from .marks import Handle
 
 DEVICE_TYPES = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
 _ITEM_BYTES = {0: 4, 1: 8, 2: 2, 3: 1, 4: 4, 5: 1, 6: 8, 7: 1, 12: 2}  # by MXNet's number for the type
-_DTYPES = {0: "float32", 1: "float64", 2: "float16", 3: "uint8", 4: "int32", 5: "int8", 6: "int64", 12: "bfloat16"}
-_FLOAT_BITS = {"float32": (ctypes.c_uint32, 23), "float64": (ctypes.c_uint64, 52)}  # and those of the fraction
 _DENSE = 0
-_SAMPLED_VALUES = 64
 
 
 class Arrays:
@@ -46,30 +43,3 @@ class Arrays:
         self._check(self._lib.MXNDArrayGetDType(handle, ctypes.byref(kind)))
         known = shape is not None and storage.value == _DENSE and kind.value in _ITEM_BYTES
         return prod(shape or ()) * _ITEM_BYTES[kind.value] if known else None
-
-    def dtype(self, handle: Handle) -> str | None:
-        kind = ctypes.c_int()
-        return None if self._lib.MXNDArrayGetDType(handle, ctypes.byref(kind)) else _DTYPES.get(kind.value)
-
-    def is_sparse(self, handle: Handle) -> bool:
-        storage = ctypes.c_int()
-        return not self._lib.MXNDArrayGetStorageType(handle, ctypes.byref(storage)) and storage.value > _DENSE
-
-    def denormal_share(self, handle: Handle) -> float | None:
-        """Of a few values, read in place: a copy would wait, and could swallow an error that is the script's.
-
-        Only for a weight whose update has just ended. MXNet's CPU kernels may move any other array's memory.
-        """
-        bits, size, address = (
-            _FLOAT_BITS.get(self.dtype(handle) or ""),
-            prod(self.shape(handle) or [0]),
-            ctypes.c_void_p(),
-        )
-        if not (bits and size) or self.is_sparse(handle) or not self.device(handle).startswith("cpu"):
-            return None
-        if self._lib.MXNDArrayGetData(handle, ctypes.byref(address)) or not address.value:
-            return None
-        kind, fraction_bits = bits
-        values: list[Any] = (kind * size).from_address(address.value)[:: (size // _SAMPLED_VALUES) | 1]
-        unsigned = (1 << 8 * ctypes.sizeof(kind) - 1) - 1
-        return sum(0 < value & unsigned < 1 << fraction_bits for value in values) / len(values)

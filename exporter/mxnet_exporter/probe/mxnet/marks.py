@@ -1,11 +1,16 @@
-"""Empty engine operations. One that reads an array runs once that array is written, and shows in the trace."""
+"""Empty engine operations. One that reads an array runs once that array is written."""
 
 from __future__ import annotations
 
 import ctypes
 import time
 from collections import deque
-from typing import Any, Sequence
+from typing import TYPE_CHECKING, Any, Sequence
+
+from ...model.window import SPAN_MARK
+
+if TYPE_CHECKING:
+    from ..timer.timer import Timer
 
 Handle = ctypes.c_void_p
 _CPU_0 = (ctypes.c_int * 2)(1, 0)
@@ -35,7 +40,10 @@ class Fence:
 
 
 class Marks:
-    def __init__(self, mx: Any) -> None:
+    """The timer's marks have no name, so the script's own profile does not show them."""
+
+    def __init__(self, mx: Any, timer: Timer | None = None) -> None:
+        self._timer = timer
         self._push = mx.base._LIB["MXEnginePushSyncND"]
         self._check = mx.base.check_call
         # Any C function that ignores its arguments will do; a Python one would need the GIL.
@@ -45,9 +53,12 @@ class Marks:
         borrowed = mx.__version__.startswith(("1.6", "1.7", "1.8"))
         self._names: deque[bytes] = deque(maxlen=1 << 16 if borrowed else 0)
 
-    def push(self, name: str, reads: Sequence[Handle], write: Handle | None = None, work: Any = None) -> None:
-        """One array to write, at most: naming two views of the same memory would hang the engine."""
-        self._queue(name, reads, [write] if write else [], work or self._nothing, None, None)
+    def push(self, number: int, arrays: Sequence[Handle]) -> None:
+        """The mark of a span."""
+        if self._timer:
+            self._queue(None, arrays, self._timer.mark, Handle(number), None)
+        else:
+            self._queue(f"{SPAN_MARK}{number}", arrays, self._nothing, None, None)
 
     def fence(self, arrays: Sequence[Handle]) -> Fence:
         """One that is passed once these arrays are written."""
@@ -56,20 +67,20 @@ class Marks:
                 earlier.wait(0)
         fence = Fence()
         Fence.unfinished.add(fence)
-        self.then(None, arrays, self._post, fence.semaphore)
+        self._queue(None, arrays, self._nothing, fence.semaphore, self._post)
         return fence
 
-    def then(self, name: str | None, arrays: Sequence[Handle], function: Any, argument: Any) -> None:
-        """Has a C function called once the arrays are written. With no name, the profiler records nothing of it."""
-        self._queue(name, arrays, (), self._nothing, argument, function)  # a deleter runs even if the work is skipped
+    def stamp(self, number: int | None, arrays: Sequence[Handle], writer: Any, slot: Handle) -> None:
+        """Has `writer` called with the slot. With a number, which the slot holds too, it is also a span's mark."""
+        if number and self._timer:
+            self._queue(None, arrays, self._timer.mark_stamp, slot, writer)
+        else:
+            self._queue(f"{SPAN_MARK}{number}" if number else None, arrays, self._nothing, slot, writer)
 
-    def _queue(self, name: str | None, reads: Sequence[Handle], writes: Sequence[Handle], *functions: Any) -> None:
+    def _queue(self, name: str | None, reads: Sequence[Handle], work: Any, argument: Any, deleter: Any) -> None:
+        """The deleter runs even if the work is skipped. With no name, the profiler records nothing of it."""
         encoded = name.encode() if name else None
         if encoded:
             self._names.append(encoded)
-        arrays = (_listed(reads), len(reads), _listed(writes), len(writes))
-        self._check(self._push(*functions, _CPU_0, *arrays, None, 0, encoded))
-
-
-def _listed(handles: Sequence[Handle]) -> Any:
-    return (Handle * len(handles))(*handles) if handles else None
+        listed = (Handle * len(reads))(*reads) if reads else None
+        self._check(self._push(work, argument, deleter, _CPU_0, listed, len(reads), None, 0, None, 0, encoded))

@@ -12,11 +12,6 @@ from functools import lru_cache
 _LIBC = ctypes.CDLL(None)
 
 
-def calling_with_third_argument(function: int) -> ctypes.c_void_p | None:
-    """`void f(a, b, c) { function(c); }`"""
-    return _jump(b"\x48\x89\xd7", function)  # mov rdi, rdx
-
-
 @lru_cache(maxsize=None)
 def clock_writer() -> ctypes.c_void_p | None:
     """`void f(struct timespec *now)`, on the clock of `time.perf_counter`."""

@@ -8,11 +8,10 @@ import re
 import tempfile
 import threading
 import time
-from typing import Any, Callable, Mapping
+from typing import Any, Mapping
 
 from ...faults import ours
 from ...model.records import device_name
-from ..handoff import holding
 
 CONFIGURE = "MXSetProcessProfilerConfig"
 SET_STATE = "MXSetProcessProfilerState"
@@ -33,9 +32,7 @@ class Profiler:
     def __init__(self, mx: Any) -> None:
         self.lock = threading.RLock()
         self.held = False
-        self.recording = False  # calls, by name
-        self.listening = False  # to anything. While paused, MXNet still keeps its memory counters right.
-        self.binders: set[int] = set()  # threads that bind an executor, which is bulked only if aggregates are off
+        self.keeps_bulking = False
         self.interrupted = False  # it has been stopped, so its memory counters have drifted
         self.devices: list[str] = []  # known once the header is spent, which happens once per process
         self.untimed_calls = 0
@@ -69,44 +66,34 @@ class Profiler:
 
     def _write_to(self, filename: str, aggregates: bool = True) -> None:
         """MXNet unlinks `filename`, so it is only ever a file of ours."""
-        calls = dict.fromkeys(("profile_symbolic", "profile_imperative"), self.recording)
-        options = {**self._options, **calls, "filename": filename, "aggregate_stats": aggregates}
+        options = {**self._options, "filename": filename, "aggregate_stats": aggregates}
         if options != self._applied:
             self._applied = {}
             self.configure(options)
             self._applied = options
 
-    def settle(self) -> None:
-        """Bulking is off exactly while aggregates are on."""
-        if self.held:
-            self._write_to("", self.recording and not self.binders)
-
-    def if_free(self, work: Callable[[], None], patience: float = 0.0) -> None:
-        """For the script's threads, which must not hang behind a drain to a dead volume."""
-        lock: Any = self.lock
-        if not lock._is_owned():  # else a signal's handler has come into the middle of a call
-            holding(lock, patience, work, lambda: None)
+    def _settle(self) -> None:
+        """Bulking is off exactly while aggregates are on. They are needed only at the moment of a drain."""
+        if self.keeps_bulking:
+            self._write_to("", aggregates=False)
 
     def take(self, *, c_api: bool, memory: bool) -> None:
-        self._options = {"profile_memory": memory, "profile_api": c_api, "continuous_dump": False}
+        calls = dict.fromkeys(("profile_symbolic", "profile_imperative"), True)
+        self._options = {**calls, "profile_memory": memory, "profile_api": c_api, "continuous_dump": False}
         self._set_state(False)
         if not self.devices:
             # Append mode outlives the timer thread that it starts. Without it, a dump turns output off.
             self.configure({**self._options, "filename": "", "continuous_dump": True, "dump_period": 0.001})
-        self._applied, self.recording = {}, True
-        try:
-            self._outlast_timer()
-        except BaseException:
-            self.recording = False
-            raise
+        self._applied = {}
+        self._outlast_timer()
         self.held = True
         self._set_state(True)
-        self.listening = True
         self._since = self._drained_at = time.monotonic()
         if self.devices:
             self.table(reset=True)
         else:
             self._spend_header()
+        self._settle()
 
     def _outlast_timer(self) -> None:
         for attempts_left in range(20, -1, -1):
@@ -141,26 +128,13 @@ class Profiler:
     def _set_state(self, running: bool) -> None:
         self._check(self.functions[SET_STATE](int(running), 0, None))
 
-    def record(self, recording: bool) -> None:
-        """Calls that are queued already are recorded when they run, for as long as it listens."""
-        if self.held and recording != self.recording:
-            self._count_time()
-            self.recording = recording
-            self.listen(True)
-            self.settle()
-
-    def listen(self, listening: bool) -> None:
-        if self.held and listening != self.listening:
-            self.listening, self._drained_at = listening, time.monotonic()
-            self.functions[PAUSE](int(not listening), 0, None)
-
     @property
     def undrained_seconds(self) -> float:
-        return self._recorded + (time.monotonic() - self._since) * self.recording
+        return self._recorded + (time.monotonic() - self._since) * self.held
 
     def _count_time(self) -> None:
         now = time.monotonic()
-        self._recorded += (now - self._since) * self.recording
+        self._recorded += (now - self._since) * self.held
         self._since = now
 
     def _queue_table(self, filename: str) -> None:
@@ -188,11 +162,10 @@ class Profiler:
             self._count_time()
             self._marks_undrained, self._drained_at = 0, self._since
             if self._paused_at:
-                self.functions[PAUSE](int(not self.listening), 0, None)
+                self.functions[PAUSE](0, 0, None)
                 self._recorded, self._paused_at = max(self._recorded - (self._since - self._paused_at), 0.0), 0.0
             self._queue_table(fragment or "")
-            if not self.recording:
-                self.settle()
+            self._settle()
         result = "\n".join(self._tables), self._recorded
         self._tables, self._recorded = [], 0.0
         return result
@@ -207,7 +180,7 @@ class Profiler:
             if keep_table:
                 self._queue_table("")
         finally:
-            self.held = self.recording = self.listening = False
+            self.held = False
             self.interrupted, self._applied = True, {}
             self._set_state(False)
             self.configure({**self._options, "filename": "", "aggregate_stats": False})

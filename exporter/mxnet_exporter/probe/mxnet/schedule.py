@@ -1,4 +1,4 @@
-"""While every call is recorded, decides how long the next window is, and whether it is traced."""
+"""Where MXNet's profiler is the source, decides how long the next window is, and whether it is traced."""
 
 from __future__ import annotations
 
@@ -6,30 +6,20 @@ import re
 from typing import NamedTuple
 
 from ...model.records import OPERATOR_SECTIONS
-from ...model.window import OWN_PREFIX
+from ...model.window import OWN_PREFIX, Window
 
 _RESERVE_SECONDS = 120.0  # of budget, saved for when something looks wrong
 _MOST_CALLS_AT_ONCE = 100_000  # about 100 MB of trace
 _CALLS_IN_A_WINDOW = 8000
-_FAST_CALLS_A_SECOND = 20_000  # about half of what MXNet can write to a trace
-_CALLS_IN_A_BURST = 2000
+_CALLS_IN_A_STRETCH = 2000
 _SECTION = re.compile(rf"^(?:{'|'.join(OPERATOR_SECTIONS)})\n=+\n(?:.+\n)*", re.MULTILINE)
 _COUNT = re.compile(rf"^({OWN_PREFIX})?.*?[ ](\d+)(?: +[\d.]+){{4}}$", re.MULTILINE)
-_MEMORY_COUNT = re.compile(r"^Memory: .*? +(\d+)(?: +[\d.]+){3}$", re.MULTILINE)
 
 
-def calls_in(table: str) -> tuple[int, int]:
-    """All the calls in a window's table, and those of them that are the script's and not our marks."""
-    rows = [row for section in _SECTION.findall(table) for row in _COUNT.findall(section)]
-    return sum(int(count) for _, count in rows), sum(int(count) for ours, count in rows if not ours)
-
-
-def memory_changes_in(table: str) -> int:
-    return sum(map(int, _MEMORY_COUNT.findall(table)))
-
-
-def without_calls(table: str) -> str:
-    return _SECTION.sub("", table)
+def calls_in(table: str) -> int:
+    """Those that are the script's, and not our marks."""
+    rows = (row for section in _SECTION.findall(table) for row in _COUNT.findall(section))
+    return sum(int(count) for ours, count in rows if not ours)
 
 
 class Plan(NamedTuple):
@@ -38,7 +28,7 @@ class Plan(NamedTuple):
 
 
 class Schedule:
-    """Half the budget pays for routine bursts. The other half fills a reserve, which starts full."""
+    """Half the budget pays for routine traces. The other half fills a reserve, which starts full."""
 
     def __init__(self, mode: str, budget: float, interval: float) -> None:
         self._mode, self._budget, self._longest = mode, budget, interval
@@ -47,15 +37,16 @@ class Schedule:
         self._cost_per_call = 30e-6
         self._call_rate = 0.0
         self._step_seconds = 0.0
-        self._burst_left = 0.0
+        self._stretch_left = 0.0
         self._from_reserve = False
 
-    def observe(self, seconds: float, recorded: float, calls: int, steps: int, trace_cpu: float | None) -> None:
+    def observe(self, window: Window, trace_cpu: float | None) -> None:
         """`trace_cpu` is what the window's trace cost, if it had one."""
+        seconds, recorded, calls, steps = window.seconds, window.recorded_seconds, window.calls, len(window.steps)
         earned = self._budget * seconds / 2
         self._routine += earned
         self._reserve += earned
-        self._burst_left -= seconds
+        self._stretch_left -= seconds
         if recorded > 0:
             self._call_rate = max(calls / recorded, 0.5 * self._call_rate)
         if steps:
@@ -69,21 +60,17 @@ class Schedule:
             self._routine -= routine
             self._reserve -= trace_cpu - routine
         self._reserve = min(self._reserve, self._budget * _RESERVE_SECONDS)
-        self._routine = min(self._routine, 2 * self._cost(max(self._burst_seconds(), self.interval)) + 2 * earned)
-
-    @property
-    def is_fast(self) -> bool:
-        return self._call_rate > _FAST_CALLS_A_SECOND
+        self._routine = min(self._routine, 2 * self._cost(max(self._stretch_seconds(), self.interval)) + 2 * earned)
 
     @property
     def interval(self) -> float:
         """Shorter at high call rates: MXNet queues 2 kB for each call until it is drained."""
         return min(self._longest, max(_CALLS_IN_A_WINDOW / max(self._call_rate, 1.0), 0.05))
 
-    def _burst_seconds(self) -> float:
+    def _stretch_seconds(self) -> float:
         """Long enough to hold some whole steps: the two at its edges are lost."""
         calls_per_step = max(self._call_rate * self._step_seconds, 1.0)
-        return max(self._step_seconds * min(max(_CALLS_IN_A_BURST / calls_per_step, 4), 12), 0.05)
+        return max(self._step_seconds * min(max(_CALLS_IN_A_STRETCH / calls_per_step, 4), 12), 0.05)
 
     def _cost(self, seconds: float) -> float:
         return seconds * self._call_rate * self._cost_per_call
@@ -93,30 +80,30 @@ class Schedule:
             return Plan(self.interval, False)
         if self._mode == "full":
             return Plan(self.interval, True)
-        if self._burst_left < 0.01 or self._routine + self._reserve < 0:
-            self._burst_left = self._next_burst(urgent)
-        return Plan(min(self._burst_left, self.interval), True) if self._burst_left else Plan(self.interval, False)
+        if self._stretch_left < 0.01 or self._routine + self._reserve < 0:
+            self._stretch_left = self._next_stretch(urgent)
+        return Plan(min(self._stretch_left, self.interval), True) if self._stretch_left else Plan(self.interval, False)
 
-    def _next_burst(self, urgent: bool) -> float:
+    def _next_stretch(self, urgent: bool) -> float:
         self._from_reserve = urgent
         credit = self._routine + (self._reserve if urgent else min(self._reserve, 0.0))
-        burst = self._burst_seconds()
-        if credit <= 0 or credit < self._cost(burst):
+        stretch = self._stretch_seconds()
+        if credit <= 0 or credit < self._cost(stretch):
             return 0.0
-        if burst >= self.interval:
-            return burst
+        if stretch >= self.interval:
+            return stretch
         # The reserve must outlast the seconds that a verdict takes.
         return (
             self.interval
             if self._cost(self.interval) <= credit / (12 if urgent else 1)
-            else max(burst, min(credit / 12 / max(self._cost(1.0), 1e-9), self.interval))
+            else max(stretch, min(credit / 12 / max(self._cost(1.0), 1e-9), self.interval))
         )
 
     def cut_short(self, plan: Plan) -> Plan:
         """The window may hold far more calls than were planned for."""
         return plan if self._mode == "full" else plan._replace(trace=False)
 
-    def too_much(self, seconds: float, is_needed: bool) -> bool:
+    def too_much(self, seconds: float) -> bool:
         """Tracing slower than training issues calls would make each window longer than the last."""
-        most = _MOST_CALLS_AT_ONCE if is_needed or self._mode == "full" else 2 * _CALLS_IN_A_WINDOW
+        most = _MOST_CALLS_AT_ONCE if self._mode == "full" else 2 * _CALLS_IN_A_WINDOW
         return self._call_rate * seconds > most

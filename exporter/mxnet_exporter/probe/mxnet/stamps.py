@@ -10,7 +10,7 @@ from .marks import Handle, Marks
 from .native import clock_writer
 
 _SLOTS = 1 << 16
-_SLOT_BYTES = 16
+_SLOT_BYTES = 24  # a timespec, and the number of a mark
 _UNWRITTEN = -1
 
 
@@ -24,22 +24,23 @@ class Stamps:
         self._free: list[int] = []
         self._unused = itertools.count()
 
-    def order(self, marks: Marks, name: str | None, arrays: Sequence[Handle]) -> int | None:
+    def order(self, marks: Marks, number: int | None, arrays: Sequence[Handle]) -> int | None:
         """Queues a mark behind the arrays. Returns the slot of its stamp, if it can have one."""
         try:
             slot = self._free.pop()
         except IndexError:
             slot = next(self._unused)
         if self._writer is None or slot >= _SLOTS:
-            if name:
-                marks.push(name, arrays)
+            if number:
+                marks.push(number, arrays)
             return None
-        self._fields[2 * slot] = self._fields[2 * slot + 1] = _UNWRITTEN
-        marks.then(name, arrays, self._writer, ctypes.c_void_p(self._address + _SLOT_BYTES * slot))
+        self._fields[3 * slot] = self._fields[3 * slot + 1] = _UNWRITTEN
+        self._fields[3 * slot + 2] = number or 0
+        marks.stamp(number, arrays, self._writer, ctypes.c_void_p(self._address + _SLOT_BYTES * slot))
         return slot
 
     def read(self, slot: int) -> float | None:
-        seconds, nanoseconds = self._fields[2 * slot], self._fields[2 * slot + 1]
+        seconds, nanoseconds = self._fields[3 * slot], self._fields[3 * slot + 1]
         return None if _UNWRITTEN in (seconds, nanoseconds) else float(seconds + nanoseconds / 1e9)
 
     def release(self, slot: int) -> None:

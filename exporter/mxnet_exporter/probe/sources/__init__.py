@@ -6,14 +6,13 @@ from importlib import import_module
 
 from .source import Source
 
-# Read in this order: the steps need the profiler's marks and the inferences' ends, and the next three need the steps.
+# Attached and read in this order. The profiler stands in for a timer that could not attach. The steps need the
+# inferences' ends, and the next three need the steps. The ring needs the layers and the ranges.
 # Progress needs the process's CPU time.
-# They plan in the opposite order: the governor must know what the mapper needs.
 _MODULES = (
     "freeing",
+    "timer",
     "profiler",
-    "governor",
-    "bulking",
     "inferences",
     "steps",
     "activity",
@@ -22,6 +21,7 @@ _MODULES = (
     "cpu_wait",
     "copies",
     "user_ranges",
+    "ring",
     "process",
     "progress",
     "stacks",
@@ -29,5 +29,6 @@ _MODULES = (
     "gpus",
     "out_of_memory",
     "kvstore_rank",
+    "overhead",
 )  # fmt: skip
 SOURCES: list[type[Source]] = [import_module(f"{__name__}.{name}").SOURCE for name in _MODULES]

@@ -11,7 +11,6 @@ from ...model.window import Window
 from .. import activity
 from ..children import Child, children_with_mxnet, is_loader_worker
 from ..job import Job
-from ..mxnet.schedule import calls_in
 from ..patches import Function, Patches
 from .source import Source
 
@@ -48,7 +47,7 @@ class ActivitySource(Source):
     def read(self, window: Window) -> bool:
         role, now = self.job.role, time.perf_counter()
         self._has_stepped |= bool(window.steps) and role.is_loop
-        has_calls = calls_in(window.table)[1] or self.job.recorder.inferences.under_way
+        has_calls = window.calls or self.job.recorder.inferences.under_way
         self._busy_at = now if has_calls else max(self._busy_at, role.active_at or 0.0)
         if not self._has_stepped and not role.serves:
             self._look_at_children(window, is_quiet=now - self._busy_at >= window.seconds)

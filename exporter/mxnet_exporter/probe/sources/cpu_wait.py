@@ -60,7 +60,6 @@ class CpuWaitSource(Source):
         return True
 
     def _measure(self, window: Window) -> None:
-        """The last reading may be that of the last burst, of whose wait this window gets its share."""
         python, threads = {str(thread.native_id) for thread in threading.enumerate()}, os.listdir("/proc/self/task")
         engine = [name for name in threads if name not in python][-_MOST_THREADS:]
         stolen = stolen_by_core(_read("/proc/stat", _MOST_STAT_BYTES), os.sched_getaffinity(0))

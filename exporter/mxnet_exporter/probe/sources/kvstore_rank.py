@@ -19,7 +19,7 @@ class KvstoreRankSource(Source):
         if self.job.settings.rank:
             return
         patches.wrap(mx.kvstore.KVStore, "__init__", self._wrap_constructor)
-        if self.job.profiling.imported_earlier and not self.job.is_watched:
+        if self.job.imported_earlier and not self.job.is_watched:
             getenv = ctypes.CDLL(None)["getenv"]  # ps-lite sets the variable from C, so os.environ lacks it
             getenv.restype = ctypes.c_char_p
             earlier = getenv(b"DMLC_RANK") or b""

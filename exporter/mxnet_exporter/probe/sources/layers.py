@@ -1,51 +1,63 @@
-"""Maps of the network's layers, from the steps that the mapper serialized."""
+"""The layers of each phase, with their times and their memory."""
 
 from __future__ import annotations
 
+from math import inf
 from typing import Any
 
-from ...model.window import TRAIN, Request, Window
-from ..layers.assembly import assemble
-from ..layers.mapper import Mapper, can_follow
+from ...model.window import INFERENCE, TRAIN, VALIDATION, Window
+from ..layers.periods import Periods
+from ..layers.sites import Sites
+from ..layers.symbols import Symbols
 from ..patches import Patches
+from ..timer.passes import FORWARD, Pass, Passes
 from .source import Source
+
+_NO_ROOM = "Some calls have no layer: the job has run more nodes than the timer has room for."
 
 
 class LayersSource(Source):
     name = "layers"
     present = False
-    _mapper: Mapper
+    _symbols: Symbols | None = None
 
     def attach(self, mx: Any, patches: Patches) -> None:
-        job, profiling = self.job, self.job.profiling
-        if job.settings.layers == "off" or not profiling.marks or not can_follow(mx):
+        job = self.job
+        if job.settings.layers == "off" or not mx.__version__.startswith("1"):
             return
-        mapper = self._mapper = Mapper(mx, profiling.marks, job.recorder, job.health(self.name), job.settings, job.wake)
-        job.recorder.mapper = mapper
-        profiling.trace_needed, profiling.recording_needed = mapper.needs_trace, mapper.is_in_a_round
+        if job.timer and job.gains:
+            self._tape, self._periods = job.timer.tape, Periods(Sites(job.timer.tape, job.gains.name_of))
+            self._passes = job.recorder.passes = Passes(job.timer)
+            self._lost_before, job.layers = self._tape.calls_without_site, self._periods.layers
+        else:
+            self._symbols = job.recorder.symbols = Symbols(mx)
         self.present = True
 
     def read(self, window: Window) -> bool:
-        mapper, builder = self._mapper, self.job.builder
-        mapper.habits = builder.habits
-        mapper.after_drain(window.traced)
-        for recording in mapper.take(builder.last_mark):
-            step = builder.step_with(recording.last_span)
-            if step and (recording.is_training or step.phase != TRAIN):  # else it was a teacher's call
-                window.layer_maps.append(assemble(recording, step.phase, step.shape))
-        window.mapping = mapper.is_awaited()
-        window.notes += mapper.notes()
-        return bool(window.layer_maps)
+        job = self.job
+        if self._symbols:
+            window.graphs = self._symbols.graphs(window.steps, window.elapsed)
+            return True
+        at_once = job.flushing or window.final
+        self._periods.add_steps(window.steps, inf if job.flushing else self._tape.mark, window.elapsed)
+        window.graphs = self._periods.graphs(self._phase_of, window.elapsed, at_once)
+        lost = job.health(self.name).dropped = self._tape.calls_without_site - self._lost_before
+        window.notes += [_NO_ROOM] * bool(lost)
+        return True
 
-    def plan(self, request: Request) -> None:
-        drains, in_a_round = self._mapper.drains, self._mapper.is_in_a_round()  # which slows the loop
-        drains.loop_is_fast = self.job.profiling.schedule.is_fast or (drains.loop_is_fast and in_a_round)
-        profiling = self.job.profiling
-        self._mapper.prepare(request.layers, profiling.may_trace, self.job.role.is_loop, profiling.may_map)
-
-    def close(self) -> None:
-        if self.present:
-            self._mapper.stop()
+    def _phase_of(self, kind: Pass) -> str:
+        """As the step builder has it: a teacher's pass is part of training, and validation may be inside `record()`."""
+        job, network = self.job, self._passes.networks.get(kind.network)
+        if kind.phase is not None:
+            return kind.phase
+        if job.role.serves and network and not kind.recorded:
+            return f"{INFERENCE} {job.builder.models.known_name(network)}"
+        in_training = (
+            (recorded, training) == (kind.recorded, kind.training) and (network is None or key == network.key)
+            for key, recorded, training in job.builder.signatures
+        )
+        is_training = kind.stage != FORWARD or (kind.recorded and kind.training) or any(in_training)
+        return TRAIN if is_training else VALIDATION
 
 
 SOURCE = LayersSource

@@ -16,7 +16,6 @@ from ..children import worker_pids
 from ..job import Job
 from ..loop.sites import TRAINING_PASS
 from ..loop.spans import Backward, Explicit, Fetch, Forward, Span, Update
-from ..mxnet.schedule import calls_in
 from ..parts.uses import use_of
 from ..stacks.frames import Frame, Origin, Stack, place_in, scripts_stacks, threads_text
 from .source import Source
@@ -82,7 +81,7 @@ class ProgressSource(Source):
         recorder, before = self.job.recorder, self._counts
         self._counts, loop = (recorder.reads, recorder.lag.progress), recorder.sites.loop
         has_spans = any(type(span) is not Fetch or not loop or span.thread == loop.thread for span in self.job.spans)
-        return bool(has_spans or self._counts != before or window.inferences or calls_in(window.table)[1])
+        return bool(has_spans or self._counts != before or window.inferences or window.calls)
 
     def _standstill(self) -> Standstill | None:
         sites, stacks = self.job.recorder.sites, scripts_stacks()

@@ -1,1 +1,0 @@
-"""Counts the bytes that MXNet copies. The profiler times copies, but gives no sizes."""

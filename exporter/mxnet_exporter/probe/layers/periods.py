@@ -1,0 +1,71 @@
+"""Keeps the layers of each phase up to date: their times are means over the latest few seconds of its steps."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, deque
+from typing import Callable, Iterable
+
+from ...model.window import LayerTimes, Step
+from ..timer.passes import Pass
+from .assembly import Assembly
+from .sites import Sites
+
+_FEWEST_STEPS, _FEWEST_SECONDS = 5, 2.0  # in a whole period
+_SHARE_OF_A_CORE = 0.002  # so a large graph is made anew less often
+_MOST_WAITING, _MOST_SHAPES = 100_000, 1000
+
+
+class _Period:
+    def __init__(self, now: float, follows_one: bool) -> None:
+        self.began, self.follows_one = now, follows_one
+        self.steps = self.steps_shown = 0
+        self.shapes: Counter[tuple[int, str]] = Counter()
+
+    @property
+    def has_news(self) -> bool:
+        return self.steps > self.steps_shown and (self.steps >= _FEWEST_STEPS or not self.follows_one)
+
+
+class Periods:
+    def __init__(self, sites: Sites) -> None:
+        self.layers: dict[int, str] = {}  # by site
+        self._sites, self._due_at = sites, 0.0
+        self._waiting: deque[Step] = deque(maxlen=_MOST_WAITING)  # for the engine
+        self._periods: dict[str, _Period] = {}
+        sites.read_new()
+        for site in sites.by_number.values():  # those of an earlier session, or of the parent process
+            site.restart()
+
+    def add_steps(self, steps: Iterable[Step], passed: float, now: float) -> None:
+        """`passed` is the latest mark that the engine has come to."""
+        self._waiting += steps
+        while self._waiting and self._waiting[0].mark <= passed:
+            step = self._waiting.popleft()
+            period = self._periods.get(step.phase) or self._periods.setdefault(step.phase, _Period(now, False))
+            period.steps += 1
+            if len(period.shapes) < _MOST_SHAPES:
+                period.shapes[step.size, step.shape] += 1
+
+    def graphs(self, phase_of: Callable[[Pass], str], now: float, at_once: bool) -> list[LayerTimes]:
+        due = [phase for phase, period in self._periods.items() if period.has_news]
+        if not due or (now < self._due_at and not at_once):
+            return []
+        began = time.thread_time()
+        self._sites.read_new()
+        graphs = [self._graph(phase, phase_of, now) for phase in due]
+        self._due_at = now + (time.thread_time() - began) / _SHARE_OF_A_CORE
+        return [graph for graph in graphs if graph.nodes]
+
+    def _graph(self, phase: str, phase_of: Callable[[Pass], str], now: float) -> LayerTimes:
+        period, by_pass = self._periods[phase], self._sites.by_pass
+        sites = [site for kind, own in by_pass.items() if phase_of(kind) == phase for site in own if site.calls]
+        sites.sort(key=lambda site: site.number)
+        _, shape = max(period.shapes, key=lambda one: (period.shapes[one], one))
+        times, period.steps_shown = LayerTimes(phase, shape, period.steps), period.steps
+        self.layers.update(Assembly(sites, self._sites.by_number, times).layers)
+        if period.steps >= _FEWEST_STEPS and (now - period.began >= _FEWEST_SECONDS or not period.follows_one):
+            self._periods[phase] = _Period(now, True)
+            for site in sites:
+                site.restart()
+        return times

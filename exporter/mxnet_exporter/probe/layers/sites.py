@@ -1,0 +1,106 @@
+"""The tape's sites as Python objects. What describes one is read only once."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Callable
+
+from ..timer.passes import Pass, Passes
+from ..timer.tape import OPERATORS, Array, Input, Tape
+
+_LONGEST_LIST = 8192
+
+
+class SiteInput:
+    """One combination of shapes and types."""
+
+    def __init__(self, tape: Tape, record: Input) -> None:
+        self._tape, self._record, self._calls_before = tape, record, 0
+        self._arrays: tuple[list[Array], list[Array]] | None = None
+
+    @property
+    def arrays(self) -> tuple[list[Array], list[Array]]:
+        """Its inputs, and its outputs."""
+        self._arrays = self._arrays or self._tape.arrays(self._record)
+        return self._arrays
+
+    @property
+    def calls(self) -> int:
+        return int(self._record.calls - self._calls_before)
+
+    @property
+    def size(self) -> int:
+        return sum(prod(array.shape or ()) for array in self.arrays[0])
+
+    def restart(self) -> None:
+        self._calls_before = self._record.calls
+
+
+class Site:
+    """Its calls and their time are those since `restart`."""
+
+    def __init__(self, tape: Tape, number: int, operator: tuple[str, str], kind: Pass) -> None:
+        record = self._record = tape.sites[number]
+        self.number, self.kind, (self.operator, self.device) = number, kind, operator
+        self.name, self.block, self.ordinal = tape.text(record.name), tape.text(record.block), record.ordinal
+        self.origin: int = record.origin
+        self.members = tape.text(record.members, _LONGEST_LIST).splitlines()
+        attributes = (line.partition("=") for line in tape.text(record.attributes, _LONGEST_LIST).splitlines())
+        self.layout = next((value for key, _, value in attributes if key == "layout" and value != "None"), None)
+        self.inputs: list[SiteInput] = []
+        self._calls_before = self._nanoseconds_before = 0
+
+    @property
+    def calls(self) -> int:
+        return int(self._record.calls - self._calls_before)
+
+    @property
+    def seconds(self) -> float:
+        return float(self._record.nanoseconds - self._nanoseconds_before) / 1e9
+
+    @property
+    def has_repeated(self) -> bool:
+        return bool(self._record.calls > 1)
+
+    @property
+    def denormal_share(self) -> float | None:
+        return (self._record.denormal - 1) / 64 if self._record.denormal else None
+
+    def usual_arrays(self) -> tuple[list[Array], list[Array]]:
+        """Those of most calls, or else the largest. If the tape had no room for them, their shapes are unknown."""
+        if len(self.inputs) == 1 and 2 * self.inputs[0].calls >= self.calls:
+            return self.inputs[0].arrays
+        if not self.inputs:
+            return [], []
+        counts = [(one.calls, one) for one in self.inputs]
+        most = max(calls for calls, _ in counts)
+        if most:
+            return max((one for calls, one in counts if calls == most), key=lambda one: one.size).arrays
+        inputs, outputs = ([array._replace(shape=None, bytes=None) for array in of] for of in self.inputs[0].arrays)
+        return inputs, outputs
+
+    def restart(self) -> None:
+        self._calls_before, self._nanoseconds_before = self._record.calls, self._record.nanoseconds
+        for one in self.inputs:
+            one.restart()
+
+
+class Sites:
+    def __init__(self, tape: Tape, name_of: Callable[[int], tuple[str, str]]) -> None:
+        self.by_number: dict[int, Site] = {}
+        self.by_pass: dict[Pass, list[Site]] = {}
+        self._tape, self._name_of = tape, name_of
+        self._sites, self._inputs = OPERATORS, 1
+
+    def read_new(self) -> None:
+        tape, inputs = self._tape, self._tape.input_count  # first, so that each one's site is there
+        for number in range(self._sites, tape.site_count):
+            record = tape.sites[number]
+            kind = Passes.by_number[record.pass_]
+            site = self.by_number[number] = Site(tape, number, self._name_of(record.operator), kind)
+            self.by_pass.setdefault(kind, []).append(site)
+            self._sites = number + 1
+        for number in range(self._inputs, inputs):
+            if tape.inputs[number].site in self.by_number:
+                self.by_number[tape.inputs[number].site].inputs.append(SiteInput(tape, tape.inputs[number]))
+            self._inputs = number + 1

@@ -1,0 +1,363 @@
+"""The timer inside real MXNet: it counts what the profiler does, changes nothing, and stays within its tables."""
+
+import ctypes
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import mxnet_exporter
+from mxnet_exporter.probe.timer.passes import Passes
+from mxnet_exporter.probe.timer.tape import OPERATORS
+from support.processes import COMMAND, ROOT, child_command, eventually, in_child, need, run, script
+from support.programs import PROGRAMS
+from support.scrape import flushed, get_json
+from support.watching import watched
+from test_live_metrics import dots
+
+OTHER_BUILDS = ("1.6.0", "1.7.0.post2", "1.8.0.post0", "2.0.0b1")
+STRESS = PROGRAMS / "harm/timer_stress.py"
+
+
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+def against_profiler(python, *jobs):
+    return json.loads(run(python, PROGRAMS / "against_profiler.py", *jobs).stdout.splitlines()[-1])
+
+
+@pytest.mark.parametrize("build", ["1.9.1", *OTHER_BUILDS])
+def test_calls_and_peak_memory_equal_the_profilers(build, python_of):
+    jobs = {"1.6.0": "module sparse", "2.0.0b1": "static"}.get(build, "static module sparse")  # 1.6 omits static graphs
+    python = sys.executable if build == "1.9.1" else python_of(f"mxnet-{build}")
+    both = against_profiler(python, "imperative", "hybridized", *jobs.split())
+    ours, theirs = ({name: calls for name, (calls, _) in both[side].items()} for side in ("ours", "theirs"))
+    assert ours == theirs and ours["Convolution"] >= 30
+    assert both["memory"][0] == pytest.approx(both["memory"][1], rel=1e-3)  # its table has four digits
+
+
+def test_a_cast_before_a_call_counts_with_it():
+    """The call itself takes a thousandth of that. benchmarks/agreement.py has the fine figures."""
+    both = against_profiler(sys.executable, "sparse")
+    assert 0.5 < both["ours"]["slice_axis"][1] / both["theirs"]["slice_axis"][1] <= 1.01
+
+
+@pytest.mark.parametrize("command", ["watch", "run"])
+def test_a_fit_with_batch_norm_gives_the_same_model(command):
+    program = PROGRAMS / "harm/batchnorm_fit.py"
+    observed = run(COMMAND, command, "--port", "0", *[sys.executable] * (command == "watch"), program)
+    assert observed.stdout == run(sys.executable, program).stdout
+
+
+def test_a_loop_that_runs_ahead_keeps_its_memory():
+    program = PROGRAMS / "harm/backlog_memory.py"
+    assert int(watched(sys.executable, program).stdout) < int(run(sys.executable, program).stdout) + 100  # not 700
+
+
+def test_mxnet_runs_the_same_tasks():
+    """As its own profiler sees them, which leaves bulking on if it keeps no aggregates."""
+    program = script(
+        """
+        import collections, json, mxnet as mx, workloads
+        modes = "hybridized", "static", "module"
+        loops = [workloads.loop_in(mode, workloads.mlp(*[8] * 9), (4, 8)) for mode in modes]
+        mx.profiler.set_config(profile_all=True, profile_api=False, filename="own.json")
+        mx.profiler.set_state("run")
+        for loop in loops * 5:
+            loop.train(*workloads.batch((4, 8)))
+        mx.nd.waitall()
+        mx.profiler.dump()
+        names = (event["name"] for event in json.load(open("own.json"))["traceEvents"] if event["ph"] == "B")
+        print(sorted(collections.Counter(name for name in names if name[:4] not in ("Wait", "Dele")).items()))
+        """
+    )
+    alone, observed = run(sys.executable, program).stdout, watched(sys.executable, program)
+    assert observed.stdout == alone and "ImperativeBulk" in alone
+    assert {row["name"]: row["calls"] for row in observed.profiles[0]["operators"]}["FullyConnected"] == 150
+
+
+@in_child
+def test_the_script_may_still_choose_its_engine_after_the_import():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    os.environ["MXNET_ENGINE_TYPE"] = "NaiveEngine"
+    with pytest.raises(mx.MXNetError, match="scale"):
+        mx.nd.random.normal(0, -1, (2,))  # another engine would raise only at a wait
+    dots(3)
+    assert flushed(exporter)("operator_calls_total", operator="dot") == 3
+
+
+def test_an_error_reads_the_same():
+    program = script(
+        """
+        import mxnet as mx
+        for failing in (lambda: mx.nd.random.normal(0, -1, (2,)), lambda: mx.nd.ones(3).reshape(2, 2) + mx.nd.ones(5)):
+            try:
+                (failing() + 1).asnumpy()
+            except Exception as error:
+                print(type(error), str(error).split("Stack trace")[0].splitlines()[-1])
+        print(mx.nd.ones(1).asscalar())
+        """
+    )
+    alone = run(sys.executable, program).stdout
+    assert watched(sys.executable, program).stdout == alone and "scale" in alone
+
+
+@pytest.mark.parametrize("engine", ["ThreadedEnginePerDevice", "ThreadedEngine", "NaiveEngine"])
+def test_every_engine_with_several_threads(engine, monkeypatch):
+    monkeypatch.setenv("MXNET_ENGINE_TYPE", engine)
+    monkeypatch.setenv("MXNET_CPU_WORKER_NTHREADS", "4")
+    assert run(sys.executable, STRESS).stdout == "800 800\n" * 2
+
+
+@pytest.mark.parametrize("mode", ["imperative", "static"])
+@in_child
+def test_layers_are_still_known_after_an_error_on_the_scripts_own_thread(mode):
+    os.environ["MXNET_ENGINE_TYPE"] = "NaiveEngine"
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    import workloads
+
+    with pytest.raises(mx.MXNetError):
+        mx.sym.random.normal(0, -1, (2,)).bind(mx.cpu(), {}).forward()
+    loop, data = workloads.loop_in(mode, workloads.mlp(4), (4, 4)), workloads.batch((4, 4))
+    for _ in range(6):
+        loop.train(*data)
+    exporter.flush()
+    dense = [node for node in get_json(f"{exporter.url}/graph.json")["nodes"] if node["operator"] == "FullyConnected"]
+    assert len(dense) == 2 and all(node["forward_seconds"] and node["backward_seconds"] for node in dense)
+
+
+@in_child
+def test_queued_runs_of_a_bound_graph_keep_their_phase():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    x = mx.nd.ones((1000, 1000))
+    executor = mx.sym.negative(mx.sym.var("x")).bind(mx.cpu(), {"x": x})
+    mx.nd.dot(mx.nd.dot(x, x), x, out=x)  # holds up all that follows
+    for phase in "aaaab" * 3:
+        with mxnet_exporter.phase(phase):
+            executor.forward(is_train=True)
+    exporter.flush()
+    timer = exporter._session.probe.job.timer
+    sites = (site for site in timer.tape.sites[OPERATORS : timer.tape.site_count] if timer.tape.text(site.name))
+    assert {Passes.by_number[site.pass_].phase: site.calls for site in sites} == {"a": 12, "b": 3}
+
+
+@in_child
+def test_neighbouring_layers_keep_their_own_shapes():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    net = mx.gluon.nn.Sequential()
+    net.add(*(mx.gluon.nn.Activation("relu") for _ in range(4)))
+    for batch in [mx.nd.ones((2, width)) for width in range(1, 33)]:
+        with mx.autograd.record():
+            net(batch)
+    exporter.flush()
+    tape = exporter._session.probe.job.timer.tape
+    calls = [one.calls for one in tape.inputs[1 : tape.input_count] if tape.sites[one.site].block]
+    assert calls == [1] * 4 * 32
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_under_a_sanitizer(sanitizer, monkeypatch):
+    """MXNet is not built with it, so only the timer's own accesses are checked."""
+    gcc, library = need("gcc"), Path("libtimer.so").absolute()
+    sources = (ROOT / "exporter/mxnet_exporter/probe/timer/c").glob("*.c")
+    flags = "-O1 -g -shared -fPIC -fexceptions -fno-strict-aliasing -fvisibility=hidden".split()  # noqa: SIM905
+    run(gcc, *flags, f"-fsanitize={sanitizer}", *sources, "-o", library)
+    names = (f"lib{sanitizer[0]}san.so", "libstdc++.so.6")
+    preloaded = " ".join(run(gcc, f"-print-file-name={name}").stdout.strip() for name in names)
+    monkeypatch.setenv("MXNET_CPU_WORKER_NTHREADS", "4")
+    monkeypatch.setenv("ASAN_OPTIONS", "allocator_may_return_null=1:detect_leaks=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0")
+    monkeypatch.setenv("TSAN_OPTIONS", "allocator_may_return_null=1:ignore_noninstrumented_modules=1:report_thread_leaks=0:exitcode=0")
+    # The thread sanitizer cannot place its tables if addresses are random.
+    done = run(need("setarch"), "-R", "env", f"LD_PRELOAD={preloaded}", sys.executable, STRESS, library, timeout=600)
+    reports = [report for report in done.stderr.split("=" * 18) if "probe/timer/c/" in report]
+    assert done.stdout == "800 800\n" * 2 and not reports, reports[:1]
+
+
+@in_child
+def test_2000_nodes_at_500_input_lengths():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    class Chain(mx.gluon.nn.Dense):
+        def hybrid_forward(self, F, x, weight, bias):
+            x = super().hybrid_forward(F, x, weight, bias)
+            for _ in range(1999):
+                x = F.negative(x)
+            return x
+
+    net = Chain(1, in_units=1)
+    net.initialize()
+    net.hybridize()
+    for length in range(1, 501):
+        net(mx.nd.ones((length, 1))).wait_to_read()
+    metrics, tape = flushed(exporter), exporter._session.probe.job.timer.tape
+    assert metrics("operator_duration_seconds_count", operator="negative") == 1999 * 500
+    assert 0 < tape.input_count < len(tape.inputs) and tape.calls_without_input > 900_000
+    graph = get_json(f"{exporter.url}/graph.json")
+    assert len(graph["nodes"]) == 2000 and graph["attributed_share"] > 0.99
+    assert all(later["inputs"] == [earlier["layer"]] for earlier, later in zip(graph["nodes"], graph["nodes"][1:]))
+    assert {shape[0] for node in graph["nodes"] for shape in node["input_shapes"] if shape} <= set(range(1, 501))
+
+
+@in_child
+def test_more_nodes_than_there_is_room_for():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    for _ in range(20):
+        symbol = mx.sym.var("x")
+        for _ in range(1000):
+            symbol = mx.sym.negative(symbol)
+        symbol.simple_bind(mx.cpu(), x=(1,), grad_req="null").forward(is_train=True)
+    metrics = flushed(exporter)
+    assert metrics("operator_calls_total", operator="negative") == 20_000
+    assert 4000 < metrics("exporter_source_dropped_total", source="layers") < 5000
+    assert "room" in " ".join(get_json(f"{exporter.url}/report.json")["profiles"][0]["warnings"])
+
+
+def fork_10_000_times(library):
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+    import psutil
+
+    forker, x, sizes = ctypes.CDLL(library), mx.nd.ones((2, 2)), []
+    for number in range(10_000):
+        mx.nd.dot(x, x).wait_to_read()
+        assert forker.fork_and_call(exporter._session.probe.job.timer.mark) == 0  # which takes the timer's lock
+        if number in (2000, 9999):
+            sizes.append(psutil.Process().memory_info().rss)
+    assert flushed(exporter)("operator_calls_total", operator="dot") == 10_000
+    assert sizes[1] - sizes[0] < 8e6  # a thread's own notes are 7 kB
+
+
+def test_10_000_forks_from_c():
+    """Each replaces the engine's threads in the parent too."""
+    run(need("gcc"), "-shared", "-fPIC", ROOT / "tests/support/forker.c", "-o", "forker.so")
+    run(*child_command(fork_10_000_times, "./forker.so"), timeout=400)
+
+
+@in_child
+def test_nothing_on_the_tape_can_mislead_the_timer():
+    import random
+
+    exporter = mxnet_exporter.start(port=0)
+    import workloads
+
+    loops = [workloads.loop_in(mode, workloads.mlp(4), (4, 4)) for mode in ("imperative", "static", "module")]
+    tape, dice = exporter._session.probe.job.timer.tape, random.Random(0)
+    with exporter._session.probe._cycle_lock:  # the reader is not on trial here
+        for size in range(2, 12):
+            noise = bytes(dice.choices(range(256), k=65_537)) * 400
+            ctypes.memmove(ctypes.addressof(tape), noise, ctypes.sizeof(tape))
+            assert all(loop.train(*workloads.batch((4, 4))) > 0 for loop in loops)
+            dots(100, size)
+        os._exit(0)
+
+
+@in_child
+def test_a_site_keeps_its_histogram_its_inputs_and_its_slow_calls():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    net = mx.gluon.nn.Dense(512, in_units=512, prefix="layer_")
+    net.initialize()
+    for batch in [mx.nd.ones((1, 512))] * 20 + [mx.nd.ones((4096, 512))]:
+        net(batch).wait_to_read()
+    tape = exporter._session.probe.job.timer.tape
+    [number] = [number for number in range(tape.site_count) if tape.text(tape.sites[number].block) == "layer"]
+    site, inputs = tape.sites[number], [one for one in tape.inputs[: tape.input_count] if one.site == number]
+    assert site.calls == sum(site.bins) == 21 and "num_hidden=512" in tape.text(site.attributes)
+    assert [(tape.arrays(one)[0][0].shape, one.calls) for one in inputs] == [([1, 512], 20), ([4096, 512], 1)]
+    latest = site.slow[(site.slow_calls - 1) % len(site.slow)]
+    assert tape.arrays(tape.inputs[latest.input])[0][0].shape == [4096, 512]
+    assert latest.microseconds == inputs[1].nanoseconds // 1000 + 1
+
+
+@in_child
+def test_a_graph_that_was_bound_before_start_is_told_of():
+    import workloads
+
+    loop, data = workloads.loop_in("module", workloads.mlp(4), (4, 4)), workloads.batch((4, 4))
+    exporter = mxnet_exporter.start(port=0)
+    loop.train(*data)
+    assert flushed(exporter)("operator_calls_total", operator="FullyConnected") is None
+    assert "bound before start()" in " ".join(get_json(f"{exporter.url}/report.json")["profiles"][0]["warnings"])
+
+
+@in_child
+def test_a_graph_that_was_bound_between_two_sessions_is_seen():
+    mxnet_exporter.start(port=0), __import__("mxnet")
+    mxnet_exporter.start().stop()
+    import workloads
+
+    loop, data = workloads.loop_in("module", workloads.mlp(4), (4, 4)), workloads.batch((4, 4))
+    loop.train(*data)
+    exporter = mxnet_exporter.start(port=0)
+    loop.train(*data)
+    mx, rows = sys.modules["mxnet"], data[0]  # the node of a control flow calls no operator itself
+    mx.sym.contrib.foreach(lambda row, _: (row + 1, []), mx.sym.var("x"), [])[0].bind(mx.cpu(), {"x": rows}).forward()
+    metrics = flushed(exporter)
+    assert not exporter._session.probe.job.timer.tape.unseen_calls
+    assert metrics("operator_calls_total", operator="FullyConnected") == 2 and metrics("memory_complete") == 1
+
+
+UNKNOWN = {
+    "no library": ("timer.LIBRARY = 'missing.so'", "it was not built"),
+    "another version": ("build_check._VERSIONS = ('3.',)", "this is 1.9.1"),
+    "another layout": ("build_check._OPERATOR_INDEX = 144", "C++ objects differ"),
+    "wild pointers": ("peek.Peek.word = lambda _, address: 0xDEAD0000", "laid out in another way"),
+}
+
+
+@pytest.mark.parametrize("difference", UNKNOWN)
+def test_an_unknown_build_falls_back_with_its_bulking_and_doctor_explains(difference, monkeypatch):
+    change, words = UNKNOWN[difference]
+    script(f"from mxnet_exporter.probe.timer import build_check, peek, timer\n{change}", "sitecustomize.py")
+    monkeypatch.setenv("PYTHONPATH", f"{os.getcwd()}{os.pathsep}{os.environ['PYTHONPATH']}")
+    program = script(
+        """
+        import time, workloads
+        loop, data = workloads.loop_in("hybridized", workloads.mlp(*[8] * 9), (4, 8)), workloads.batch((4, 8))
+        for _ in range(20):
+            loop.train(*data), time.sleep(0.02)
+        """
+    )
+    done = run(COMMAND, "run", "--port", "0", "--report", "report.json", program)
+    [profile] = json.loads(Path("report.json").read_text())["profiles"]
+    calls = {row["name"]: row["calls"] for row in profile["operators"]}
+    assert calls["(bulked)"] >= 20 and calls["log_softmax"] == 20 and profile["phases"][0]["steps"] == 20
+    assert done.stderr.count("The timer is off") == 1 and words in done.stderr
+    assert words in run(COMMAND, "doctor", "--port", "0").stdout
+
+
+@in_child
+def test_the_profiler_as_a_source_sees_every_operator_and_places_layers_by_order():
+    exporter = mxnet_exporter.start(port=0, mode="profiler", trace_budget=1)
+    import workloads
+
+    loop, data = workloads.loop_in("module", workloads.mlp(8, 8), (4, 8)), workloads.batch((4, 8))
+    steps = 0
+
+    def graph_after_more_steps():
+        nonlocal steps
+        for steps in range(steps + 1, steps + 6):  # noqa: B007, B020
+            loop.train(*data)
+        return flushed(exporter)("layer_attributed_ratio") and get_json(f"{exporter.url}/graph.json")
+
+    graph, metrics = eventually(graph_after_more_steps), flushed(exporter)
+    assert graph["methods"] == ["order"]
+    assert all(node["forward_seconds"] for node in graph["nodes"] if node["operator"] == "FullyConnected")
+    assert metrics("operator_calls_total", operator="FullyConnected") == 3 * steps
+    assert metrics("exporter_source_up", source="timer") is None and metrics("exporter_run_info", mode="profiler")
