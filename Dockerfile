@@ -1,7 +1,7 @@
 # The default target has no MXNet. It is both the sidecar and the init container that injects the exporter.
 # docker-compose.yml builds the target "demo".
 FROM python:3.11.11-slim-bookworm AS build
-COPY setup.py setup.cfg pyproject.toml README.md LICENSE /source/
+COPY setup.py setup.cfg pyproject.toml MANIFEST.in README.md LICENSE /source/
 COPY exporter /source/exporter
 RUN python -m venv /opt/exporter && /opt/exporter/bin/pip install --no-cache-dir /source
 
