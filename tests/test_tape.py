@@ -43,9 +43,9 @@ def test_calls_that_were_written_over_are_left_out():
 def test_the_budget_holds_and_is_spent_on_whole_steps(calls_a_second, calls_in_a_step, is_urgent):
     budget, steps = CallBudget(), max(calls_a_second // calls_in_a_step, 1)
     granted = [budget.grant(calls_a_second, steps, 1.0, is_urgent) for _ in range(600)]
-    assert sum(granted) <= 4000 * 600 + 120_000
+    assert sum(granted) <= 1500 * 600 + 120_000
     assert all(one in (0, calls_a_second) or one >= 4 * calls_a_second / steps for one in granted)
-    assert granted == [calls_a_second] * 600 or calls_a_second > 4000
+    assert granted == [calls_a_second] * 600 or calls_a_second > 1500
     assert any(granted[300:]) or min(calls_a_second, 4 * calls_a_second / steps) > 60_000
 
 
