@@ -16,7 +16,7 @@ from faults import LASTING, LAYER, RARE, faults_for, is_about
 from replay import WARM_UP, replay
 
 HEALTHY_SECONDS = 600
-FALSE, SECOND = "false verdicts", "second verdicts"
+FALSE, SECOND, ECHOES = "false verdicts", "second verdicts", "echoes"
 
 
 def false_verdicts(name, starts, seconds=HEALTHY_SECONDS):
@@ -35,13 +35,14 @@ def score(name, most_of_a_kind=None, healthy_seconds=HEALTHY_SECONDS):
     recording, dice, results, tried = corpus.load(name), random.Random(name), defaultdict(list), Counter()
     healthy = replay(recording, None, 0, healthy_seconds)
     results[FALSE] += (f"{name}: {verdict}" for verdict in healthy.verdicts.items())
+    results[ECHOES] += (f"{name}: {key}" for key in healthy.echoes)
     faults = faults_for(recording)
     for fault in dice.sample(faults, len(faults)):
         tried[fault.kind] += 1
         if most_of_a_kind and tried[fault.kind] > most_of_a_kind:
             continue
         limit = 120 if fault.kind in (LASTING, LAYER) else 300
-        outcome = replay(recording, fault, dice.uniform(60, 120), limit)
+        outcome = replay(recording, fault, dice.uniform(60, 120), limit, healthy.echoes)
         named = [found for key, found in outcome.verdicts.items() if is_about(fault, *key) and found[0] >= 0]
         if fault.kind == RARE:  # counted from the first, and standing by the third
             named = [found for found in named if found[1] <= 3 and outcome.first_counted_after <= 1]
@@ -60,7 +61,7 @@ def row(title, parts, kinds):
         delays = [delay for part in parts for delay in part[kind]]
         named = [delay for delay in delays if delay is not None]
         cells.append(f"{len(named)}/{len(delays)}" * bool(delays) + (f", {median(named):.0f} s" if named else ""))
-    wrong = (str(sum(len(part[kind]) for part in parts)) for kind in (SECOND, FALSE))
+    wrong = (str(sum(len(part[kind]) for part in parts)) for kind in (SECOND, FALSE, ECHOES))
     return f"| {' | '.join([title, *cells, *wrong])} |"
 
 
@@ -79,9 +80,9 @@ if __name__ == "__main__":
         if given.overloaded:
             for part, found in zip(parts, pool.starmap(false_verdicts, [(name, 12) for name in names])):
                 part[FALSE] = found
-    notes = (FALSE, SECOND, "misses")
+    notes = (FALSE, SECOND, ECHOES, "misses")
     kinds = sorted({kind for part in parts for kind in part} - set(notes))
-    print(f"| {' | '.join(['recording', *kinds, SECOND, FALSE])} |")
+    print(f"| {' | '.join(['recording', *kinds, SECOND, FALSE, ECHOES])} |")
     print(*(row(name, [part], kinds) for name, part in zip(names, parts)), row("all", parts, kinds), sep="\n")
     for kind in notes if given.verbose else notes[:1]:
         print(*(f"{kind}: {line}" for part in parts for line in part[kind]), sep="\n")

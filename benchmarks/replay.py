@@ -24,6 +24,7 @@ class Outcome(NamedTuple):
     verdicts: dict  # by operator and device: seconds since the fault began, faulty steps until then, and the pattern
     first_counted_after: float  # faulty steps
     traced_share: float  # of the steps
+    echoes: set  # spikes that got a verdict only because each lap repeats the recording's real stalls
 
 
 class Player:
@@ -75,9 +76,10 @@ class Player:
         return [*samples, (self.now, samples[-1][1] + next((one.waits[0][1] for one in later if one.waits), 0))]
 
 
-def replay(recording, fault=None, onset=60, seconds=300):
+def replay(recording, fault=None, onset=60, seconds=300, echoes=()):
+    """`echoes` are those of the replay without a fault. They count neither for the detector nor against it."""
     player, detector, budget = Player(recording, fault, onset), Detector.create(), CallBudget()
-    judging, outcome, traced_steps, end = Judging(detector), Outcome({}, float("inf"), 0.0), 0, onset + seconds
+    judging, outcome, traced_steps, end = Judging(detector), Outcome({}, float("inf"), 0.0, set()), 0, onset + seconds
     while player.now < 1e6 * end:
         began = player.now
         played = player.play(1.0 if began else FIRST_WINDOW)
@@ -99,9 +101,10 @@ def replay(recording, fault=None, onset=60, seconds=300):
         for verdict in detector.verdicts():
             excess, delay = verdict.excess, (player.now - (player.began or 1e6 * onset)) / 1e6
             key = excess.operator, None if excess.operator else excess.device
-            # Each lap repeats the recording's real stalls, in the same calls. That is a true pattern, but the replay's.
-            is_echo = verdict.pattern == INTERMITTENT and player.number > len(recording.steps)
-            if verdict.pattern != LARGER_INPUT and (not is_echo or (fault and player.began and is_about(fault, *key))):
+            is_spikes = verdict.pattern == INTERMITTENT
+            if is_spikes and not fault and player.number > len(recording.steps):
+                outcome.echoes.add(key)
+            elif verdict.pattern != LARGER_INPUT and not (is_spikes and key in echoes):
                 outcome.verdicts.setdefault(key, (round(delay), player.faulty_steps, verdict.pattern))
                 end = min(end, player.now / 1e6 + AFTERMATH) if fault and is_about(fault, *key) else end
     return outcome._replace(traced_share=traced_steps / player.number)

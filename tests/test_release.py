@@ -131,5 +131,7 @@ def test_a_report_of_the_second_releases_spool_is_that_releases(spool):
     old = json.loads(stored("report.json", SECOND))["profiles"]
     for profile in old:
         del profile["live"]["age_seconds"]
-        profile["warnings"] = [text for text in profile["warnings"] if "over max_overhead" not in text]  # a limit no more
+        profile["warnings"] = [
+            text for text in profile["warnings"] if "over max_overhead" not in text
+        ]  # a limit no more
     assert_holds(reported(spool), old)

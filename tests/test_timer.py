@@ -177,8 +177,12 @@ def test_under_a_sanitizer(sanitizer, monkeypatch):
     names = (f"lib{sanitizer[0]}san.so", "libstdc++.so.6")
     preloaded = " ".join(run(gcc, f"-print-file-name={name}").stdout.strip() for name in names)
     monkeypatch.setenv("MXNET_CPU_WORKER_NTHREADS", "4")
-    monkeypatch.setenv("ASAN_OPTIONS", "allocator_may_return_null=1:detect_leaks=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0")
-    monkeypatch.setenv("TSAN_OPTIONS", "allocator_may_return_null=1:ignore_noninstrumented_modules=1:report_thread_leaks=0:exitcode=0")
+    monkeypatch.setenv(
+        "ASAN_OPTIONS", "allocator_may_return_null=1:detect_leaks=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0"
+    )
+    monkeypatch.setenv(
+        "TSAN_OPTIONS", "allocator_may_return_null=1:ignore_noninstrumented_modules=1:report_thread_leaks=0:exitcode=0"
+    )
     # The thread sanitizer cannot place its tables if addresses are random.
     done = run(need("setarch"), "-R", "env", f"LD_PRELOAD={preloaded}", sys.executable, STRESS, library, timeout=600)
     reports = [report for report in done.stderr.split("=" * 18) if "probe/timer/c/" in report]
