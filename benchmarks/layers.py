@@ -100,9 +100,9 @@ def check(network, mode):
 
     def times(graph, operator, way):
         nodes = [node for node in graph["nodes"] if node["operator"] == operator and node["exact"]]
-        owners = (
-            (next((name for name in names if f"{node['layer']}_".startswith(name)), None), node) for node in nodes
-        )
+        # The network that gave the shapes has the same names, so this one's end in #2.
+        layers = ((node["layer"].partition("#")[0] + "_", node) for node in nodes)
+        owners = ((next((name for name in names if layer.startswith(name)), None), node) for layer, node in layers)
         return {name: node[f"{way}_seconds"] for name, node in owners if name and node[f"{way}_seconds"]}
 
     right = wrong = doubt = 0

@@ -151,6 +151,7 @@ def job(seed):
             results += loop.validate(*batch)
         if waits or has_control_flow or (validates and mode == "module"):
             results[-1].wait_to_read()
+    mx.nd.waitall()  # a Module's backward pass writes BatchNorm's statistics without telling the engine
     digest = hashlib.sha1(b"".join(array.asnumpy().tobytes() for array in results + loop.weights()))
     return f"{digest.hexdigest()[:12]} {mode},{len(contexts)},{'sparse,' * sparse}{','.join(parts)}"
 
