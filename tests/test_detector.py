@@ -252,7 +252,7 @@ class GpuJob(Job):
 
 
 @pytest.mark.parametrize("layer", [3, 5])
-def test_a_gpu_call_whose_time_went_to_one_that_waited_for_it_keeps_its_true_baseline(layer):
+def test_a_gpu_call_that_another_waits_for_keeps_its_true_baseline(layer):
     job, (name, usual) = GpuJob(layer), NETWORK[layer]
     assert job.train(10) == []
     job.copy_leads = False

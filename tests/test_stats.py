@@ -194,3 +194,15 @@ def test_a_healthy_step_is_never_shown_as_the_slow_one():
     step_pairs.open(1, "train", "", "dot", usual=100e-6, lost=1000e-6)
     step_pairs.offer([step(0), step(20), step(1000)])
     assert step_pairs.by_number[1].slow == step(1000)
+
+
+@given(st.lists(st.tuples(st.integers(0, 60), st.integers(1, 40)), min_size=1, max_size=12))
+def test_each_moment_of_a_gpu_counts_for_the_running_call_that_ends_first(spans):
+    calls = [Call(start, duration, f"op{at}", "gpu/0") for at, (start, duration) in enumerate(sorted(spans))]
+    true = {call.name: 0 for call in calls}
+    for moment in range(100):
+        running = [call for call in calls if call.start <= moment < call.start + call.duration]
+        if running:
+            true[min(running, key=lambda call: call.start + call.duration).name] += 1
+    times = EngineStep(Step(1, "train", 0, 1.0), calls, 100, 100).times()
+    assert {name: own for (name, _), ([own], _) in times.items()} == true

@@ -18,7 +18,7 @@ by_start = attrgetter("start")
 class Times(NamedTuple):
     """Of an operator's calls, in microseconds. The two differ on a GPU, where a call waits for the other streams."""
 
-    own: list[int]  # from when the calls before it had ended. Too little, if one of those in fact waited for it.
+    own: list[int]  # without the time of the calls that it waited for
     elapsed: list[int]
 
 
@@ -37,16 +37,28 @@ class EngineStep(NamedTuple):
     def times(self) -> dict[tuple[str, str], Times]:
         """By operator and device."""
         grouped: defaultdict[tuple[str, str], Times] = defaultdict(lambda: Times([], []))
-        free_at: dict[str, int] = {}
-        for call in self.calls:
-            duration = call.duration
-            if call.device.startswith("gpu") and is_judged(call.name):
-                busy_until, end = free_at.get(call.device, 0), call.start + duration
-                duration, free_at[call.device] = max(end - max(call.start, busy_until), 0), max(end, busy_until)
+        waits = _waits_on_gpus(self.calls)
+        for index, call in enumerate(self.calls):
             own, elapsed = grouped[call.name, call.device]
-            own.append(duration)
+            own.append(call.duration - waits.get(index, 0))
             elapsed.append(call.duration)
         return {key: values for key, values in grouped.items() if is_judged(key[0])}
+
+
+def _waits_on_gpus(calls: list[Call]) -> dict[int, int]:
+    """By index. Where calls overlap, the one that ends first had the GPU, whichever of them was launched first."""
+    on_gpus = (at for at, call in enumerate(calls) if call.device.startswith("gpu") and is_judged(call.name))
+    waits: dict[int, int] = {}
+    busy: dict[str, list[tuple[int, int]]] = {}  # by device: stretches that do not overlap, in order
+    for index in sorted(on_gpus, key=lambda at: calls[at].start + calls[at].duration):
+        call = calls[index]
+        stretches, since, waits[index] = busy.setdefault(call.device, []), call.start, 0
+        while stretches and stretches[-1][1] > call.start:
+            start, end = stretches.pop()
+            waits[index] += end - max(start, call.start)
+            since = min(since, start)
+        stretches.append((since, call.start + call.duration))
+    return waits
 
 
 @lru_cache(maxsize=4096)
