@@ -261,6 +261,20 @@ def test_a_gpu_call_that_another_waits_for_keeps_its_true_baseline(layer):
     assert job.run.snapshot.detection.standing[0].baseline_seconds == pytest.approx(usual / 1e6, rel=0.3)
 
 
+@pytest.mark.parametrize(("megabytes", "verdicts"), [(40, []), (10, [("BatchNorm", "lasting")])])
+def test_a_loss_that_page_faults_can_explain_is_no_verdict(megabytes, verdicts):
+    class WithSizes(Job):
+        def step(self, calls, slow, length):
+            step = super().step(calls, slow, length)
+            for call in calls:
+                call.output_bytes = megabytes * 10**6
+            return step
+
+    job = WithSizes()
+    job.train(10)
+    assert job.train(20, lambda step, name, index: 10 if name == "BatchNorm" else 1) == verdicts  # 18 ms
+
+
 def test_the_factor_is_a_setting(job):
     assert job.train(30, rnn(3)) == []
     keen = Job(slowdown_factor=3)

@@ -71,10 +71,10 @@ def test_a_step_that_is_under_way_does_not_change_the_calls_of_a_step(each, step
 @given(st.integers(0, 200), st.binary(max_size=3))
 def test_a_damaged_trace_is_counted_and_never_raises(cut, junk):
     records = CALL.pack(5000, 64, 7, 9, 0, 1) + CALL.pack(13_000, 0, 0, MARK, 4, 1)
-    whole = msgspec.msgpack.encode(TimedCalls(records, {9: ("dot", "cpu/0", "layer")}, 1000))
+    whole = msgspec.msgpack.encode(TimedCalls(records, {9: ("dot", "cpu/0", "layer", 32)}, 1000))
     reader = TimedCallsReader()
     calls = [call for batch in reader.read([whole]) for call in batch.calls]
-    assert calls == [Call(6, 7, "dot", "cpu/0", 1, "layer"), Call(14, 0, "mxnet_exporter:span:4", "", 1)]
+    assert calls == [Call(6, 7, "dot", "cpu/0", 1, "layer", 32), Call(14, 0, "mxnet_exporter:span:4", "", 1)]
     assert sites_in(records) == {9} and not reader.damaged
     list(reader.read([whole[: cut % (len(whole) - 5) + 1] + junk]))
     assert reader.damaged == 1

@@ -10,6 +10,7 @@ import pytest
 
 import mxnet_exporter
 from mxnet_exporter.probe.timer.passes import Passes
+from mxnet_exporter.probe.timer.ring import RingReader
 from mxnet_exporter.probe.timer.tape import OPERATORS
 from support.processes import COMMAND, ROOT, child_command, eventually, in_child, need, run, script
 from support.programs import PROGRAMS
@@ -38,6 +39,18 @@ def test_calls_and_peak_memory_equal_the_profilers(build, python_of):
     ours, theirs = ({name: calls for name, (calls, _) in both[side].items()} for side in ("ours", "theirs"))
     assert ours == theirs and ours["Convolution"] >= 30
     assert both["memory"][0] == pytest.approx(both["memory"][1], rel=1e-3)  # its table has four digits
+
+
+@in_child
+def test_a_traced_call_has_the_size_of_its_largest_outputs():
+    import mxnet as mx
+
+    with mxnet_exporter.start(port=0) as exporter:
+        reader = RingReader(exporter._session.probe.job.timer.tape)
+        for rows in (10, 1000, 100):
+            with mx.autograd.record():
+                mx.nd.relu(mx.nd.array([[1.0] * 25] * rows)).wait_to_read()
+        assert max(reader.output_bytes().values()) == 1000 * 25 * 4
 
 
 def test_a_cast_before_a_call_counts_with_it():

@@ -8,6 +8,7 @@ from typing import Collection, Dict, List, NamedTuple, Sequence
 from msgspec import structs
 
 from ..model.kinds import BACKWARD, family_of
+from ..model.records import Call
 from ..stats.engine_steps import EngineStep
 from . import numbers
 from .baselines import MANY_CALLS, Baseline, Input, Inputs, lumped
@@ -81,13 +82,14 @@ def compare(pairs: list[Pair], step: EngineStep, trigger: float, standing: Colle
         family, sums = family_of(pair.name), families[pair.device]
         bar = trigger * (numbers.LENIENCE if family in standing else 1)
         plain = _excess(pair, bar)
-        if not plain:
+        calls = [call for call in step.calls if (call.name, call.device) == (pair.name, pair.device)] if plain else []
+        if not plain or plain.lost < _page_faults(plain, pair, calls):
             continue
         machine = max(_typical_ratio([one for other, one in sums.items() if other not in (family, *standing)]), 1.0)
         work, usual_work = (sum(column) / 1e6 for column in zip(*sums.values()))
         excess = _excess(pair, bar * machine)
         if excess and not _is_excused(excess, bar, step.starved, work - machine * usual_work):
-            excess.share, excess.layer = excess.baseline / usual_work, _layer_of(excess, pair, step)
+            excess.share, excess.layer = excess.baseline / usual_work, _layer_of(excess, pair, calls)
             found.setdefault(family, []).append(excess)
         elif plain.is_broad:
             doubted.add(family)
@@ -97,10 +99,18 @@ def compare(pairs: list[Pair], step: EngineStep, trigger: float, standing: Colle
     return {family: slow for family, slow in judged if slow or family not in doubted}
 
 
-def _layer_of(excess: Excess, pair: Pair, step: EngineStep) -> str:
+def _page_faults(excess: Excess, pair: Pair, calls: list[Call]) -> float:
+    """The seconds that the slow calls lose if their outputs are in memory that malloc had given back."""
+    assert pair.usual
+    places = excess.slow_positions if excess.position is None else [excess.position]
+    slow = calls if pair.usual.is_lumped else [calls[at] for at in places]
+    mean_bytes = sum(call.output_bytes for call in slow) / len(slow)
+    return 0.0 if pair.device.startswith("gpu") else numbers.FRESH_BYTE * mean_bytes * excess.slow_calls
+
+
+def _layer_of(excess: Excess, pair: Pair, calls: list[Call]) -> str:
     """The one that lost nearly all the time, if one did."""
     assert pair.usual
-    calls = [call for call in step.calls if call.name == pair.name and call.device == pair.device]
     usual = pair.usual.usual
     by_layer: Counter[str] = Counter()
     for at in range(len(calls)) if pair.usual.is_lumped else excess.slow_positions:

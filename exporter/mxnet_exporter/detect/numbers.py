@@ -5,6 +5,7 @@ SLOW_SHARE = 0.5  # from here a call is slow, so that noise cannot pull a true f
 GRAVE_SHARE = 0.65  # a verdict needs this much: page faults alone can hold a small operator at 5x
 LEAST_LOSS_SHARE = 0.04  # of a step's work. A 10x in 1% of it loses twice that.
 LEAST_LOSS = 0.0002  # an interrupt or a cold cache costs less
+FRESH_BYTE = 1e-9  # page faults take up to 4 µs for 4 KiB, and fall on other calls as malloc's heap shifts
 LENIENCE = 0.6  # of a bar: what stands ends only well under it, and starvation excuses only this share of its stretch
 
 # Baselines.

@@ -16,7 +16,7 @@ MARK = 2**32 - 1  # instead of a site
 
 class TimedCalls(Struct):
     records: bytes
-    sites: Dict[int, Tuple[str, str, str]]  # operator, device and layer
+    sites: Dict[int, Tuple[str, str, str, int]]  # operator, device, layer, and the most bytes of its outputs
     clock_offset: int  # nanoseconds from a record's clock to the wall clock
     ranges: List[Range] = []
 

@@ -37,8 +37,8 @@ def _batch(timed: TimedCalls, records: bytes) -> TraceBatch:
         if site == MARK:
             batch.calls.append(Call(start, 0, f"{SPAN_MARK}{mark}", "", thread))
             continue
-        name, device, layer = sites[site]
-        batch.calls.append(Call(start, duration, name, device, thread, layer))
+        name, device, layer, output_bytes = sites[site]
+        batch.calls.append(Call(start, duration, name, device, thread, layer, output_bytes))
         if latest.get(device) != used:
             latest[device] = used
             batch.memory.setdefault(device, []).append((start + duration, used))

@@ -30,8 +30,11 @@ class RingSource(Source):
         if job.settings.mode != "full":
             wanted = self._budget.grant(new, len(window.steps), window.seconds, self._is_urgent)
         if window.by_timer and job.may_trace and (wanted or not new):
-            records, sites = self._ring.latest(wanted), self._sites
-            about = {one: (*self._name_of(sites[one].operator), job.layers.get(one, "")) for one in sites_in(records)}
+            records, sites, sizes = self._ring.latest(wanted), self._sites, self._ring.output_bytes()
+            about = {
+                one: (*self._name_of(sites[one].operator), job.layers.get(one, ""), sizes.get(one, 0))
+                for one in sites_in(records)
+            }
             calls = TimedCalls(records, about, time.time_ns() - time.monotonic_ns(), job.ranges)
             window.traced, window.partly_traced, job.trace = (
                 True,

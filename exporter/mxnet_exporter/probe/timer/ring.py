@@ -37,6 +37,8 @@ class RingReader:
         self._tape, self._memory = tape, memoryview(tape.ring).cast("B")
         self._read = self._end = int(tape.ring_count)
         self.gave_all = True
+        self._inputs_read = 1
+        self._output_bytes: dict[int, int] = {}
 
     def advance(self) -> int:
         """Returns the number of new records."""
@@ -51,3 +53,11 @@ class RingReader:
         lost = max(self._tape.ring_count + 1 - RING - first, 0)
         self.gave_all = first + lost == self._read
         return records[CALL_BYTES * lost :]
+
+    def output_bytes(self) -> dict[int, int]:
+        """By site, on its largest input."""
+        tape, most = self._tape, self._output_bytes
+        first, self._inputs_read = self._inputs_read, max(tape.input_count, 1)
+        for one in tape.inputs[first : self._inputs_read]:
+            most[one.site] = max(most.get(one.site, 0), sum(array.bytes or 0 for array in tape.arrays(one)[1]))
+        return most
