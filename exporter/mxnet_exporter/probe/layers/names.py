@@ -31,7 +31,7 @@ def _names_in_blocks(sites: Sequence[Site], weighted: Container[Site]) -> dict[S
     for block, calls in by_block.items():
         main = [alike for alike in calls.values() if len(calls) == 1 or alike[0] in weighted]
         uses: Counter[str] = Counter()
-        for alike in calls.values():
+        for alike in sorted(calls.values(), key=lambda alike: alike[0].ordinal):  # the engine's order varies
             stem = alike[0].operator.strip("_").lower()
             name = block if block and main == [alike] else f"{block}_{stem}{uses[stem]}".lstrip("_")
             uses[stem] += 1
