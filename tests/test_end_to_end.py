@@ -174,17 +174,30 @@ def server_that_slows(port):
                 Path("slow").touch()
 
 
+def on_the_profiler(port):
+    """Only this source has a budget for traces."""
+    mxnet_exporter.start(port=port, rank="profiled", mode="profiler")
+    import time
+
+    import mxnet as mx
+
+    while mx.nd.ones(1).asscalar():
+        time.sleep(0.1)
+
+
 @pytest.mark.flaky
 def test_every_query_of_every_panel_and_rule_returns_data(stack, fake_driver):
-    *ports, server = free_port(), free_port(), free_port()
+    *ports, server, profiled = (free_port() for _ in range(4))
     (fake_driver / "xid").touch()
     # This build cannot put arrays on a GPU, so its memory is relabelled as the fake one's.
     as_gpu = {"source_labels": ["__name__", "device"], "regex": "mxnet_memory_peak_bytes;cpu/0"}
     relabel = [{**as_gpu, "target_label": "device", "replacement": "gpu/0"}]
-    prometheus = stack.enter_context(servers.prometheus([*ports, server], speed=60, metric_relabel_configs=relabel))
+    targets = [*ports, server, profiled]
+    prometheus = stack.enter_context(servers.prometheus(targets, speed=60, metric_relabel_configs=relabel))
     for rank, port in enumerate(ports):
         stack.enter_context(running(*child_command(distributed_and_leaking, port, str(rank))))
     stack.enter_context(running(*child_command(server_that_slows, server)))
+    stack.enter_context(running(*child_command(on_the_profiler, profiled)))
     pending = servers.dashboard_queries(60)
     rules = eventually(prometheus.rules)
     pending |= {rule["query"] for rule in rules if rule["type"] == "recording"}

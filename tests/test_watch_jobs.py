@@ -61,7 +61,7 @@ def test_children_by_fork_spawn_and_subprocess():
 
 @pytest.mark.parametrize("way", ["fork", "subprocess", "after import"])
 def test_under_run_one_line_points_to_watch(way):
-    forks = job("child = multiprocessing.Process(target=train, args=[200]); child.start(); child.join()")
+    forks = job("child = multiprocessing.Process(target=train, args=[2000]); child.start(); child.join()")
     done = run(COMMAND, "run", "--port", "0", *([forks] if way == "after import" else [CHILDREN, way]))
     assert done.stderr.count("mxnet-exporter watch") == 1
 
