@@ -1,17 +1,14 @@
 """Programs that a careless observer would hang, crash or change. Each must do what it does alone."""
 
-import itertools
 import os
 import re
 import subprocess
 import sys
-import threading
 import time
 
 import pytest
 
 import mxnet_exporter
-from mxnet_exporter.probe.handoff import holding
 from support import servers
 from support.processes import COMMAND, eventually, in_child, run, script
 from support.programs import PROGRAMS
@@ -99,29 +96,6 @@ def test_a_signal_to_a_child_that_has_just_been_forked(command, child):
     program = [sys.executable] * (command == "watch") + [HARM / "signal_in_a_new_child.py", child]
     done = run(COMMAND, command, "--port", "0", *program)
     assert done.stdout == "[143]\n" and "Traceback" not in done.stderr and not said(done, "is off")
-
-
-def test_a_lock_is_free_again_wherever_an_exception_comes():
-    lock, interrupted = threading.RLock(), 0
-    for moment in itertools.count():
-        instructions = itertools.count()
-
-        def interrupt(frame, event, _, moment=moment, instructions=instructions):
-            frame.f_trace_opcodes = True
-            if event == "opcode" and next(instructions) == moment:
-                raise KeyboardInterrupt
-            return interrupt
-
-        try:
-            sys.settrace(interrupt)
-            holding(lock, 1, int, int)
-            break
-        except KeyboardInterrupt:
-            interrupted += 1
-        finally:
-            sys.settrace(None)
-            assert not lock._is_owned()
-    assert interrupted > 15
 
 
 @in_child

@@ -82,8 +82,10 @@ def compare(pairs: list[Pair], step: EngineStep, trigger: float, standing: Colle
         family, sums = family_of(pair.name), families[pair.device]
         bar = trigger * (numbers.LENIENCE if family in standing else 1)
         plain = _excess(pair, bar)
-        calls = [call for call in step.calls if (call.name, call.device) == (pair.name, pair.device)] if plain else []
-        if not plain or plain.lost < _page_faults(plain, pair, calls):
+        if not plain:
+            continue
+        calls = [call for call in step.calls if (call.name, call.device) == (pair.name, pair.device)]
+        if plain.lost < _page_faults(plain, pair, calls):
             continue
         machine = max(_typical_ratio([one for other, one in sums.items() if other not in (family, *standing)]), 1.0)
         work, usual_work = (sum(column) / 1e6 for column in zip(*sums.values()))

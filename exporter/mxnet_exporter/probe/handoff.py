@@ -5,9 +5,7 @@ from __future__ import annotations
 from _thread import allocate_lock  # bound now: monkey patching would change how an Event waits
 from collections import deque
 from contextlib import suppress
-from typing import Any, Callable, Iterator, TypeVar
-
-T = TypeVar("T")
+from typing import Callable, Iterator
 
 
 class Flag:
@@ -23,21 +21,6 @@ class Flag:
 
     def wait(self, seconds: float) -> bool:
         return self._lock.acquire(timeout=max(seconds, 0))
-
-
-def holding(lock: Any, patience: float, work: Callable[[], T], otherwise: Callable[[], T]) -> T:
-    """For an RLock that this thread does not own. It is free again at whichever line a signal's handler raises."""
-    try:
-        try:
-            if lock.acquire(timeout=patience):
-                return work()
-        finally:
-            if lock._is_owned():
-                lock.release()
-    finally:
-        if lock._is_owned():  # the exception came inside the first `finally`
-            lock.release()
-    return otherwise()
 
 
 class ProbeTask:

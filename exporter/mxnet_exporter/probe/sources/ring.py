@@ -36,11 +36,8 @@ class RingSource(Source):
                 for one in sites_in(records)
             }
             calls = TimedCalls(records, about, time.time_ns() - time.monotonic_ns(), job.ranges)
-            window.traced, window.partly_traced, job.trace = (
-                True,
-                not self._ring.gave_all,
-                msgspec.msgpack.encode(calls),
-            )
+            window.traced, window.partly_traced = True, not self._ring.gave_all
+            job.trace = msgspec.msgpack.encode(calls)
         return True
 
     def plan(self, request: Request) -> None:
