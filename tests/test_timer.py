@@ -147,13 +147,18 @@ def test_layers_are_still_known_after_an_error_on_the_scripts_own_thread(mode):
     assert len(dense) == 2 and all(node["forward_seconds"] and node["backward_seconds"] for node in dense)
 
 
+@pytest.mark.parametrize("skipped", [0, 3])
 @in_child
-def test_queued_runs_of_a_bound_graph_keep_their_phase():
+def test_queued_runs_of_a_bound_graph_keep_their_phase(skipped):
     exporter = mxnet_exporter.start(port=0)
     import mxnet as mx
 
     x = mx.nd.ones((1000, 1000))
     executor = mx.sym.negative(mx.sym.var("x")).bind(mx.cpu(), {"x": x})
+    if skipped:  # the engine drops what depends on an error
+        mx.nd.random.normal(0, -1, out=x)
+        with mxnet_exporter.phase("b"), pytest.raises(mx.MXNetError):
+            [executor.forward(is_train=True) for _ in range(skipped)][-1][0].wait_to_read()
     mx.nd.dot(mx.nd.dot(x, x), x, out=x)  # holds up all that follows
     for phase in "aaaab" * 3:
         with mxnet_exporter.phase(phase):
@@ -178,6 +183,88 @@ def test_neighbouring_layers_keep_their_own_shapes():
     tape = exporter._session.probe.job.timer.tape
     calls = [one.calls for one in tape.inputs[1 : tape.input_count] if tape.sites[one.site].block]
     assert calls == [1] * 4 * 32
+
+
+def register_custom(name, compute):
+    import mxnet as mx
+
+    class Operator(mx.operator.CustomOp):
+        def forward(self, is_train, req, in_data, out_data, aux):
+            self.assign(out_data[0], req[0], compute(in_data[0]))
+
+    @mx.operator.register(name)
+    class Properties(mx.operator.CustomOpProp):
+        def create_operator(self, *_):
+            return Operator()
+
+
+def named_sites(exporter):
+    exporter.flush()
+    tape = exporter._session.probe.job.timer.tape
+    return {tape.text(site.name): site for site in tape.sites[OPERATORS : tape.site_count]}
+
+
+@in_child
+def test_a_custom_operator_has_its_own_time_and_its_layer_that_of_what_it_calls():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    register_custom("square", lambda x: mx.nd.linalg.gemm2(x, x))
+    x, other = mx.nd.ones((1000, 1000)), mx.nd.ones((2000, 2000))
+    executor = mx.sym.Custom(mx.sym.var("x"), op_type="square", name="mine").bind(mx.cpu(), {"x": x})
+    for _ in range(3):
+        executor.forward(is_train=True), mx.nd.dot(other, other), mx.nd.waitall()
+    metrics, layer = flushed(exporter), named_sites(exporter)["mine"]
+    own, called, unrelated = (
+        metrics("operator_duration_seconds_sum", operator=name) for name in ("square", "_linalg_gemm2", "dot")
+    )
+    assert own < unrelated / 2 and 0.95 * called < layer.nanoseconds / 1e9 < own + 1.5 * called
+
+
+@in_child
+def test_names_outlast_a_crowd_of_arrays_and_of_attributes():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    x, net = mx.nd.ones((1, 2)), mx.gluon.nn.Activation("relu")
+    register_custom("twice", lambda x: x * 2)
+    early = mx.sym.Custom(mx.sym.var("x"), op_type="twice", name="early").bind(mx.cpu(), {"x": x})
+    kept = [net(x) for _ in range(90_000)]
+    for step in range(33_000):
+        mx.nd.Dropout(kept[step], p=step / 1e5)
+    early.forward(is_train=True)
+    mx.sym.negative(mx.sym.var("x"), name="late").bind(mx.cpu(), {"x": x}).forward(is_train=True)
+    assert flushed(exporter)("operator_calls_total", operator="twice") == 1
+    assert {"early", "late"} <= set(named_sites(exporter))
+
+
+@in_child
+def test_nodes_that_are_named_as_autograd_names_its_own():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    symbol = mx.sym.sin(mx.sym.sin(mx.sym.var("x"), name="node_0"), name="node_1")
+    executor = symbol.simple_bind(mx.cpu(), x=(2,))
+    executor.forward(is_train=True), executor.backward(mx.nd.ones(2))
+    assert {"node_0_backward", "node_1_backward"} <= set(named_sites(exporter))
+
+
+def test_a_thread_with_the_smallest_stack():
+    program = script(
+        """
+        import threading, mxnet as mx
+        def work():
+            with mx.autograd.record():
+                y = mx.nd.Dropout(x, p=0)
+            y.backward()
+            print(x.grad.asnumpy())
+        x = mx.nd.ones(2)
+        x.attach_grad()
+        threading.stack_size(32 * 1024)
+        threading.Thread(target=work).start()
+        """
+    )
+    assert watched(sys.executable, program).stdout == "[1. 1.]\n"
 
 
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])

@@ -1,4 +1,6 @@
 // A call's arrays: their shapes and types, and which call wrote each. That gives the graph its edges in every mode.
+#include <stdlib.h>
+
 #include "timer.h"
 
 enum { MOST_AXES = 8, SAMPLED_VALUES = 64 };
@@ -87,16 +89,19 @@ static size_t at_most(size_t count) { return count < MOST_ARRAYS ? count : MOST_
 __attribute__((noinline)) static uint32_t new_input(uint64_t key, uint32_t site, const Frame *frame, const Arguments *arguments) {
     bool is_first = !LOAD(notes[site].input_key), are_arrays = arguments->are_arrays;
     if (!has_room_for_input(is_first)) return 0;
-    int64_t arrays[2 * MOST_ARRAYS * (2 + MOST_AXES)], *out = arrays;
     Input input = {.site = site, .inputs = at_most(count_of(arguments->inputs, are_arrays))};
     input.outputs = at_most(count_of(arguments->outputs, are_arrays));
+    int64_t *arrays = malloc((input.inputs + input.outputs) * (2 + MOST_AXES) * sizeof *arrays), *out = arrays;
+    if (!arrays) return 0;
     for (size_t index = 0; index < input.inputs; index++) {
         View view = true_array(frame, arguments, INPUT, index);
         out = describe(out, view, recall(data_of(view), PRODUCER), false);
     }
     for (size_t index = 0; index < input.outputs; index++)
         out = describe(out, true_array(frame, arguments, OUTPUT, index), 0, is_written(arguments, index));
-    return add_input(key, input, arrays, (out - arrays) * 8, is_first);
+    uint32_t added = add_input(key, input, arrays, (out - arrays) * 8, is_first);
+    free(arrays);
+    return added;
 }
 
 static inline uint64_t with_shape(uint64_t key, View view) {

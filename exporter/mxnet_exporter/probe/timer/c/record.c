@@ -33,7 +33,7 @@ EXPORT void timer_set_state(uint32_t given) { STORE(state, given); }
 // For a peak or a longest call, which then begins anew.
 EXPORT int64_t timer_take(int64_t *extreme) { return __atomic_exchange_n(extreme, 0, __ATOMIC_RELAXED); }
 
-// With the lock, as are the next two. The reader takes none.
+// With the lock, as are the next three functions. The reader takes none.
 #define GROW(place, amount) STORE(place, LOAD(place) + (amount))
 
 static inline void add_to_ring(Thread *thread, uint32_t site, uint64_t start, uint32_t microseconds, int64_t memory) {
@@ -78,6 +78,12 @@ void write_calls(Thread *thread) {
         unlock();
     }
     thread->unwritten_count = 0;
+}
+
+void add_to_site(uint32_t site, uint64_t nanoseconds) {
+    lock();
+    GROW(timer_tape.sites[site].nanoseconds, nanoseconds);
+    unlock();
 }
 
 // The engine runs this once it has come to the end of a step.

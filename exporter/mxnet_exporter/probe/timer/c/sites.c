@@ -38,12 +38,23 @@ static void append(Text *to, String text, char end) {
     }
 }
 
-static uint32_t attributes_of(const NodeAttrs *node) {
-    Text text;
-    text.length = 0;
-    for (const Pair *pair = node->pairs; pair; pair = pair->next)
-        if (length_of(pair->value) < 256) append(&text, pair->key, '='), append(&text, pair->value, '\n');
-    return text_of(text.text, text.length);
+static Text *new_text(void) {
+    Text *text = malloc(sizeof *text);
+    if (text) text->length = 0;
+    return text;
+}
+
+static uint32_t keep(Text *text, int use) {
+    uint32_t place = text ? text_of(text->text, text->length, use) : 0;
+    free(text);
+    return place;
+}
+
+static uint32_t attributes_of(const NodeAttrs *node, int use) {
+    Text *text = new_text();
+    for (const Pair *pair = node->pairs; text && pair; pair = pair->next)
+        if (length_of(pair->value) < 256) append(text, pair->key, '='), append(text, pair->value, '\n');
+    return keep(text, use);
 }
 
 // A fused kernel is named after its operators. Its nodes are in its subgraph, which comes before a node's inputs.
@@ -67,10 +78,10 @@ static void list_members(const Vector *entries, const NodeAttrs **seen, int *cou
 
 static uint32_t members_of(const Vector *outputs) {
     const NodeAttrs *seen[MOST_MEMBERS];
-    Text text;
-    int count = text.length = 0;
-    list_members(outputs, seen, &count, &text);
-    return text_of(text.text, text.length);
+    Text *text = new_text();
+    int count = 0;
+    if (text) list_members(outputs, seen, &count, text);
+    return keep(text, OF_A_SITE);
 }
 
 typedef struct {
@@ -115,8 +126,8 @@ uint32_t site_of_node(Frame *frame, const NodeAttrs *node, const Arguments *argu
             identity.name = mix(identity.name, hash_text(entry->node->name, length_of(entry->node->name)));
         // The sums that end a kernel all have one name.
         if (is_gradient) identity.origin = producer_of_input(LAST, frame, arguments);
-    } else if (is_gradient && is_recorded(name)) {
-        uint32_t ticket = frame->executor_arrays ? 0 : get(tickets_by_node, number_in(name));
+    } else if (is_gradient && !frame->executor_arrays && is_recorded(name)) {
+        uint32_t ticket = get(tickets_by_node, number_in(name));
         identity.origin = ticket == VIEW ? producer_of_input(FIRST, frame, arguments) : get(sites_by_ticket, ticket);
     } else if (is_gradient && (!name[0] || !strncmp(name, "sum_grad", 8))) {
         identity.origin = producer_of_input(LAST, frame, arguments);
@@ -125,8 +136,8 @@ uint32_t site_of_node(Frame *frame, const NodeAttrs *node, const Arguments *argu
     }
     uint32_t site = find(key_of(label, identity));
     if (!site && has_room_for_site()) {
-        Site about = {.attributes = attributes_of(node), .members = fused ? members_of(fused) : 0};
-        about.name = identity.name && !fused ? text_of(name, length_of(name)) : 0;
+        Site about = {.attributes = attributes_of(node, OF_A_SITE), .members = fused ? members_of(fused) : 0};
+        about.name = identity.name && !fused ? text_of(name, length_of(name), OF_A_SITE) : 0;
         site = new_site(label, identity, about);
     }
     return or_operator(site, label, identity);
@@ -139,7 +150,7 @@ static const char PREFIX[] = "_backward_";
 static uint32_t type_of(const NodeAttrs *node) {
     static uint32_t count = 1;
     for (const Pair *pair = node->pairs; pair && !strcmp(node->op->name, "Custom"); pair = pair->next) {
-        uint32_t text = strcmp(pair->key, "op_type") ? 0 : text_of(pair->value, length_of(pair->value));
+        uint32_t text = strcmp(pair->key, "op_type") ? 0 : text_of(pair->value, length_of(pair->value), OF_A_SITE);
         for (uint32_t type = 1; text && type < MOST_TYPES; type++)
             if (ACQUIRE(types[type].text) == text) return type;
         uint32_t type = text && LOAD(count) < MOST_TYPES ? ADD(count, 1) : 0;
@@ -154,8 +165,8 @@ static uint32_t type_of(const NodeAttrs *node) {
 
 // A stateful operator is given its state and not its node, so the node is noted when the state is made.
 void note_state(const NodeAttrs *node, void *op_state) {
-    remember(op_state, STATE_NAME, timer_layout.is_version_2 ? 0 : text_of(node->name, length_of(node->name)));
-    remember(op_state, STATE_ATTRIBUTES, attributes_of(node));
+    remember(op_state, STATE_NAME, timer_layout.is_version_2 ? 0 : text_of(node->name, length_of(node->name), OF_A_SITE));
+    remember(op_state, STATE_ATTRIBUTES, attributes_of(node, OF_A_STATE));
     remember(op_state, STATE_TYPE, type_of(node));
     remember(op_state, STATE_SITE, 0);
 }

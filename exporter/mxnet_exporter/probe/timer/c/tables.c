@@ -3,11 +3,11 @@
 
 #include "timer.h"
 
-enum { INDEX = 1 << 17, MOST_TEXTS = 1 << 15, VALUE_BITS = 24, WAYS = 4, BUCKETS = 1 << 14 };
+enum { INDEX = 1 << 17, VALUE_BITS = 24, WAYS = 4, BUCKETS = 1 << 14 };
 enum { TEXT = 1, DEVICE, OPERATOR };
 
 static uint64_t index_[INDEX];  // the high bits of a key, and its value. It is at most two thirds full.
-static uint32_t operators = 1, sites = OPERATORS, inputs = 1, devices = 1, texts, heap = 8;
+static uint32_t operators = 1, sites = OPERATORS, inputs = 1, devices = 1, heap = 8;
 static bool is_locked;
 
 void lock(void) {
@@ -63,13 +63,16 @@ static uint32_t store(const void *data, size_t size, size_t spare) {
     return at;
 }
 
-uint32_t text_of(const char *text, size_t length) {
+// A script can make any number of states, as with a schedule for Dropout. Their attributes must leave room for names.
+static uint32_t room_for_texts[] = {[OF_A_SITE] = 7 << 12, [OF_A_STATE] = 1 << 12};
+
+uint32_t text_of(const char *text, size_t length, int use) {
     uint64_t key = mix(hash_text(text, length), TEXT);
-    uint32_t found = find(key);
-    if (found || !length || LOAD(texts) >= MOST_TEXTS) return found;
+    uint32_t found = find(key), *room = &room_for_texts[use];
+    if (found || !length || !LOAD(*room)) return found;
     lock();
-    if (!(found = find(key)) && texts < MOST_TEXTS && (found = store(text, length, OPERATORS * 136))) {
-        STORE(texts, texts + 1);
+    if (!(found = find(key)) && *room && (found = store(text, length, OPERATORS * 136))) {
+        STORE(*room, *room - 1);
         insert(key, found);
     }
     unlock();
@@ -146,10 +149,15 @@ uint32_t add_input(uint64_t key, Input input, const void *arrays, size_t size, b
 }
 
 // Facts about addresses, which come and go. When a bucket is full, one of its facts is forgotten.
-static uint64_t facts[BUCKETS][WAYS];
+// Those of states are kept apart, since they are noted only once and a crowd of arrays would push them out.
+static uint64_t facts[2][BUCKETS][WAYS];
+
+static uint64_t key_of(const void *address, int what) { return mix((uintptr_t)address, (uint64_t)what << 56); }
+
+static uint64_t *bucket_of(uint64_t key, int what) { return facts[what != PRODUCER][key % BUCKETS]; }
 
 void remember(const void *address, int what, uint32_t value) {
-    uint64_t key = mix((uintptr_t)address, (uint64_t)what << 56), *bucket = facts[key % BUCKETS], *place = NULL;
+    uint64_t key = key_of(address, what), *bucket = bucket_of(key, what), *place = NULL;
     uint64_t fact = value ? key >> VALUE_BITS << VALUE_BITS | value : 0;
     for (int way = 0; way < WAYS; way++) {
         uint64_t old = LOAD(bucket[way]);
@@ -162,12 +170,10 @@ void remember(const void *address, int what, uint32_t value) {
     if (fact) STORE(*(place ? place : &bucket[key / BUCKETS % WAYS]), fact);
 }
 
-void prepare_to_remember(const void *address, int what) {
-    __builtin_prefetch(facts[mix((uintptr_t)address, (uint64_t)what << 56) % BUCKETS]);
-}
+void prepare_to_remember(const void *address, int what) { __builtin_prefetch(bucket_of(key_of(address, what), what)); }
 
 uint32_t recall(const void *address, int what) {
-    uint64_t key = mix((uintptr_t)address, (uint64_t)what << 56), *bucket = facts[key % BUCKETS];
+    uint64_t key = key_of(address, what), *bucket = bucket_of(key, what);
     for (int way = 0; way < WAYS; way++) {
         uint64_t fact = LOAD(bucket[way]);
         if (!((fact ^ key) >> VALUE_BITS)) return fact & ((1 << VALUE_BITS) - 1);
@@ -175,4 +181,4 @@ uint32_t recall(const void *address, int what) {
     return 0;
 }
 
-EXPORT uint32_t timer_text(const char *text) { return text_of(text, strlen(text)); }
+EXPORT uint32_t timer_text(const char *text) { return text_of(text, strlen(text), OF_A_SITE); }

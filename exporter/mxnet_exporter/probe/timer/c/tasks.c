@@ -14,7 +14,7 @@ typedef void (*Invoker)(Function *, RunContext *, Callback *, Callback *, Stacke
 static struct { void **table, *methods[METHODS]; } classes[CLASSES];
 static int class_count, convention;
 static uint32_t tickets, runs;
-static bool has_failed;  // some task, ever
+static uint32_t errors;  // odd from a task's failure until MXNet throws its error at whoever waits
 static int (*push_sync_from_c)(void *, void *, void *, const Context *, void *, int, void *, int, void *, int, const char *);
 
 static void *original(void *object, int method) {
@@ -35,6 +35,16 @@ void end_call(Thread *thread, uint64_t until) {
     frame->site = NO_SITE, frame->since = until;
 }
 
+static void note_failure(void) { __atomic_fetch_or(&errors, 1, __ATOMIC_RELAXED); }
+
+static void (*original_rethrow)(void *);
+
+static void rethrow(void *error) {
+    uint32_t failed = LOAD(errors) | 1;
+    __atomic_compare_exchange_n(&errors, &failed, failed + 1, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    original_rethrow(error);
+}
+
 // An error unwinds a task without its end, and MXNet then frees the task. The unwinder calls this on its way.
 // A cleanup attribute would do the same, but would link in a second unwinder.
 #define ON_ERROR_LEAVE_TASK __asm__(".cfi_personality 0x1b, leave_task")
@@ -47,16 +57,17 @@ __attribute__((used, visibility("hidden"))) int leave_task(int version, int phas
     if (thread->frame.task && !thread->frame.is_computing) end_call(thread, thread->frame.until);
     thread->frame = (Frame){.site = NO_SITE}, thread->is_pushing_sync = false;
     write_calls(thread);
-    STORE(has_failed, true);
+    note_failure();
     return GO_ON;
 }
 
-// After an error the engine skips runs without a word, so that only the latest pass can be known.
+// Until an error is thrown, the engine skips runs without a word. So a change from such a time is taken to be past.
 static void count_run(Task *task) {
-    Change *next;
-    while (ACQUIRE(task->running) && (next = ACQUIRE(task->running->next)) && (LOAD(has_failed) || (int32_t)(task->runs - next->push) >= 0)) {
-        free(task->running);
-        task->running = next;
+    for (Change *current, *next; (current = ACQUIRE(task->running)) && (next = ACQUIRE(current->next));) {
+        bool is_in_doubt = current->errors & 1 || current->errors != LOAD(errors);
+        if (!is_in_doubt && (int32_t)(task->runs - next->push) < 0) break;
+        task->running = next, task->runs = next->push;
+        free(current);
     }
     task->runs++;
 }
@@ -78,6 +89,7 @@ static void end_task(Thread *thread, Task *task) {
         thread->calls++;
     }
     if (frame->site != NO_SITE) end_call(thread, now());
+    if (!frame->label.pass) add_to_errand(frame->label.errand, task->handed_over.start);  // else it has a layer
     frame->task = NULL;
     write_calls(thread);
 }
@@ -104,7 +116,7 @@ static void complete(void *engine, void *argument, void *error) {
     Thread *thread = own_thread();
     Task *task = argument;
     Timing timing = task->handed_over;
-    if (error) STORE(has_failed, true);
+    if (error) note_failure();
     if (thread->frame.task == task) {
         end_task(thread, task);
         read_gpu_times(thread);
@@ -112,7 +124,7 @@ static void complete(void *engine, void *argument, void *error) {
         if (timing.site == NO_SITE) timing.site = task->operator;
         for (size_t index = 0; index < sizeof task->outputs / 8; index++)
             if (task->outputs[index] && task->outputs[index]->data) remember(task->outputs[index]->data, PRODUCER, timing.site);
-        timing.nanoseconds = now() - timing.start;
+        timing.nanoseconds = settle_errand(thread->frame.label.errand, timing) - timing.start;
         record(thread, timing);
         write_calls(thread);
     }
@@ -224,6 +236,7 @@ static void wrap_call(Function *function, Invoker invoker, Context context, cons
     task->label.block = block->name, task->label.ordinal = *calls;
     *calls += *calls < UINT8_MAX;
     if (thread->pass && !(thread->pass & BACKWARD)) task->label.ticket = thread->ticket = ADD(tickets, 1) + 1;
+    task->label.errand = errand_of(thread, name);
     thread->pushed = name;
 }
 
@@ -252,9 +265,10 @@ static void *new_operator(void *engine, Function *function, void *reads, void *w
 }
 
 static void count_push(Task *task, uint32_t pass) {
-    Change *change = !task->pushing || task->pushing->pass != pass ? malloc(sizeof *change) : NULL;
+    uint32_t so_far = LOAD(errors);
+    Change *change = !task->pushing || task->pushing->pass != pass || task->pushing->errors != so_far ? malloc(sizeof *change) : NULL;
     if (change) {
-        *change = (Change){NULL, task->pushes, pass};
+        *change = (Change){NULL, task->pushes, pass, so_far};
         PUBLISH(*(task->pushing ? &task->pushing->next : &task->running), change);
         task->pushing = change;
     }
@@ -312,6 +326,10 @@ EXPORT bool timer_hook_executor(void **table) { return hook_class(table, (void *
 
 EXPORT bool timer_hook_invoke(void *library, const char *symbol) {
     return patch_import(library, symbol, invoke, (void **)&original_invoke);
+}
+
+EXPORT bool timer_hook_errors(void *library) {
+    return patch_import(library, "_ZSt17rethrow_exceptionNSt15__exception_ptr13exception_ptrE", rethrow, (void **)&original_rethrow);
 }
 
 // A network, a backward pass or an update begins on this thread.

@@ -1,5 +1,6 @@
 // What the timer's files share. docs/internals.md explains how they work together.
 // MXNet's exceptions unwind through these functions, so none of them holds a lock or memory across a call into MXNet.
+// A script's threads may have stacks of 32 kB, so large buffers are on the heap.
 #pragma once
 #include <string.h>
 #include <time.h>
@@ -26,6 +27,7 @@ typedef struct {
     uint32_t pass, block, ordinal, ticket, reason;
     uint32_t run;     // counts the passes that have begun; 0 for a bound graph
     uint32_t origin;  // the site that was running, if that queued it
+    uint32_t errand;  // see custom.c
     Context context;
 } Label;
 
@@ -42,7 +44,7 @@ typedef struct {
 } Memo;
 
 // A bound graph's task may be queued in another pass before its earlier runs are done.
-typedef struct Change { struct Change *next; uint32_t push, pass; } Change;
+typedef struct Change { struct Change *next; uint32_t push, pass, errors; } Change;
 
 typedef struct Task {
     Function inner;
@@ -82,7 +84,7 @@ typedef struct {
     uint32_t unwritten_count;
     Timing unwritten[MOST_UNWRITTEN];
     // While it queues work:
-    uint32_t pass, run, reason, depth, ticket;
+    uint32_t pass, run, reason, depth, ticket, errand;
     String pushed, invoked;  // names of operators
     uint32_t input_count, output_count;
     bool is_probing, is_pushing_sync;
@@ -117,7 +119,8 @@ static inline uint64_t mix(uint64_t key, uint64_t value) {
 void lock(void);
 void unlock(void);
 uint64_t hash_text(const char *text, size_t length);
-uint32_t text_of(const char *text, size_t length);
+enum { OF_A_SITE, OF_A_STATE };
+uint32_t text_of(const char *text, size_t length, int use);
 uint32_t device_of(Context context);
 uint32_t operator_of(const char *name, size_t length, Context context);
 uint32_t find(uint64_t key);
@@ -138,6 +141,7 @@ typedef struct {  // our own notes on a site
 } Notes;
 extern Notes notes[SITES];
 void write_calls(Thread *thread);
+void add_to_site(uint32_t site, uint64_t nanoseconds);
 
 // Calls are written a task at a time, which takes one lock, and lets their cache misses overlap.
 static inline void record(Thread *thread, Timing timing) {
@@ -166,6 +170,11 @@ void note_recorded(Thread *thread, const NodeAttrs *node);
 
 // tasks.c
 void end_call(Thread *thread, uint64_t until);
+
+// custom.c
+uint32_t errand_of(Thread *thread, const char *name);
+void add_to_errand(uint32_t errand, uint64_t since);
+uint64_t settle_errand(uint32_t errand, Timing timing);
 
 // gpu.c
 void begin_on_gpu(Thread *thread, Timing timing, void *stream);
