@@ -1,17 +1,24 @@
 """From operator to layer, on real networks. benchmarks/layers.py checks every layer of larger ones."""
 
 import gzip
+import os
 from pathlib import Path
 from urllib.error import HTTPError
 
 import pytest
 
 import mxnet_exporter
+from mxnet_exporter.probe.layers.assembly import calls_per_step
 from support.processes import child_command, in_child, run
 from support.profiles import reported
 from support.scrape import get_json, scrape
 
 MODES = ("imperative", "hybridized", "static", "module")
+
+
+@pytest.mark.parametrize(("calls", "each"), [(98, 7), (91, 7), (105, 7), (95, 7), (13 * 35, 35), (13, 1), (7, 0.5)])
+def test_a_step_that_was_under_way_changes_no_count_of_calls(calls, each):
+    assert calls_per_step(calls, 14) == each
 
 
 def forked():
@@ -300,3 +307,150 @@ def test_a_cell_whose_state_is_carried_from_step_to_step():
     graph = get_json(f"{exporter.url}/graph.json")
     dense = [node for node in graph["nodes"] if node["operator"] == "FullyConnected"]
     assert [node["calls"] for node in dense] == [3, 3] and graph["attributed_share"] > 0.99
+    assert ["cell_tanh0"] in [node["inputs"] for node in dense]
+
+
+def dense_layers(**widths):
+    from mxnet.gluon import nn
+
+    layers = [nn.Dense(width, prefix=f"{name}_") for name, width in widths.items()]
+    for layer in layers:
+        layer.initialize()
+    return layers
+
+
+def trained(exporter, loss, *trainers):
+    import mxnet as mx
+
+    x = mx.nd.ones((8, 4))
+
+    def step():
+        with mx.autograd.record():
+            result = loss(x)
+        result.backward()
+        for trainer in trainers:
+            trainer.step(8, ignore_stale_grad=True)
+
+    return layers_after(8, exporter, step)
+
+
+@pytest.mark.parametrize("hybridize", [False, True])
+@in_child
+def test_a_shared_layer_has_the_inputs_of_all_its_calls_and_each_trainer_its_own_state(hybridize):
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    wide, narrow, shared = *dense_layers(wide=100, narrow=2), mx.gluon.nn.Activation("tanh", prefix="shared_")
+    shared.hybridize(hybridize)
+    trainers = (mx.gluon.Trainer(layer.collect_params(), "adam") for layer in (wide, narrow))
+    _, nodes = trained(exporter, lambda x: shared(wide(x)).sum() + shared(narrow(x)).sum(), *trainers)
+    assert sorted(zip(nodes["shared"]["inputs"], nodes["shared"]["input_shapes"])) == [
+        ("narrow", [8, 2]),
+        ("wide", [8, 100]),
+    ]
+    assert nodes["shared"]["memory_bytes"] == {"activations": 4 * 8 * 102}
+    assert [nodes[name]["memory_bytes"]["optimizer"] for name in ("wide", "narrow")] == [2 * 4 * 500, 2 * 4 * 10]
+
+
+@pytest.mark.parametrize(("optimizer", "states"), [("adam", 2), ("sgd", 0)])
+@in_child
+def test_the_state_of_hundreds_of_equal_layers_of_which_some_never_run(optimizer, states):
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    class EveryOther(mx.gluon.nn.HybridSequential):
+        def hybrid_forward(self, F, x):
+            for used, unused in zip(self[::2], self[1::2]):
+                x = F.contrib.cond(F.ones(1), lambda: used(x), lambda: unused(x))  # noqa: B023
+            return x
+
+    net = EveryOther()
+    net.add(*(mx.gluon.nn.Dense(4, in_units=4) for _ in range(140)))
+    net.initialize(), net.hybridize()
+    graph, _ = trained(exporter, net, mx.gluon.Trainer(net.collect_params(), optimizer))
+    dense = [node for node in graph["nodes"] if node["operator"] == "FullyConnected"]
+    assert [node["memory_bytes"].get("optimizer") for node in dense] == [states * 4 * 20] * 70
+    assert all(later["inputs"] == [earlier["layer"]] for earlier, later in zip(dense, dense[1:]))
+
+
+@in_child
+def test_a_gradient_that_runs_before_its_forward_call():
+    os.environ["MXNET_EXEC_BULK_EXEC_TRAIN"] = "0"  # or it would wait with the gradients in its bulk
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    layer, large = *dense_layers(first=4), mx.nd.ones((600, 600))
+    trainer = mx.gluon.Trainer(layer.collect_params(), "sgd")
+    for _ in range(2):  # in the first steps its forward call has no site yet
+        graph, nodes = trained(exporter, lambda x: (layer(x) * mx.nd.dot(large, large).max()).sum(), trainer)
+    assert nodes["sum0"]["backward_seconds"] and graph["attributed_share"] == pytest.approx(1, abs=1e-9)
+
+
+@in_child
+def test_a_copy_keeps_the_edge():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    first, second, third = dense_layers(first=4, second=4, third=4)
+    third.collect_params().reset_ctx(mx.cpu(1))
+    with pytest.raises(mx.MXNetError):
+        mx.nd.ones(2).copyto(mx.nd.ones(3))
+    trainer = mx.gluon.Trainer(first.collect_params(), "sgd")
+    _, nodes = trained(exporter, lambda x: third(second(first(x).copy()).as_in_context(mx.cpu(1))), trainer)
+    assert [nodes[name]["inputs"] for name in ("first", "second", "third")] == [["data"], ["first"], ["second"]]
+
+
+@pytest.mark.parametrize("in_numpy", [False, True])
+@in_child
+def test_the_backward_pass_of_an_autograd_function(in_numpy):
+    """If its forward pass calls no operator it has no node, and no other may be blamed."""
+    exporter = mxnet_exporter.start(port=0)
+    import time
+
+    import mxnet as mx
+
+    class Binarize(mx.autograd.Function):
+        def forward(self, x):
+            return mx.nd.array(x.asnumpy()) if in_numpy else mx.nd.sign(x)
+
+        def backward(self, gradient):
+            time.sleep(0.1)
+            return gradient
+
+    first, last = dense_layers(first=4, last=2)
+    first.hybridize()
+    trainer = mx.gluon.Trainer(first.collect_params(), "sgd")
+    graph, nodes = trained(exporter, lambda x: last(Binarize()(first(x))), trainer)
+    slow = [name for name, node in nodes.items() if (node["backward_seconds"] or 0) > 0.09]
+    assert (slow, graph["attributed_share"] > 0.5) == (([], False) if in_numpy else (["sign0"], True))
+
+
+@in_child
+def test_a_network_with_no_prefix_keeps_its_own_calls_outside_training():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    net, x = forked(), mx.nd.ones((2, 4))
+    net.initialize()
+    _, nodes = layers_after(8, exporter, lambda: net(x).argmax(1).wait_to_read())
+    assert nodes["head"]["inputs"] == ["concat0"] and len(nodes) == 5
+
+
+@in_child
+def test_a_sweep_that_uses_up_the_sites_leaves_no_old_network_on_show():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    def graph_of(name):
+        [layer] = dense_layers(**{name: 2})
+        return trained(exporter, layer, mx.gluon.Trainer(layer.collect_params(), "sgd"))[0]
+
+    assert graph_of("early")["attributed_share"]
+    for _ in range(16):
+        symbol = mx.sym.var("x")
+        for _ in range(1000):
+            symbol = mx.sym.negative(symbol)
+        with mxnet_exporter.phase("other"):
+            symbol.simple_bind(mx.cpu(), x=(1,), grad_req="null").forward(is_train=True)
+    graph = graph_of("late")
+    assert not graph["nodes"] and graph["attributed_share"] is None

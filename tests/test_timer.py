@@ -222,6 +222,18 @@ def test_a_custom_operator_has_its_own_time_and_its_layer_that_of_what_it_calls(
 
 
 @in_child
+def test_a_custom_operator_that_fails_is_not_counted():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    register_custom("inverse", lambda x: 1 // int(x.asscalar()))
+    mx.nd.Custom(mx.nd.ones(1), op_type="inverse").wait_to_read()
+    with pytest.raises(mx.MXNetError):
+        mx.nd.Custom(mx.nd.zeros(1), op_type="inverse").wait_to_read()
+    assert flushed(exporter)("operator_calls_total", operator="inverse") == 1
+
+
+@in_child
 def test_names_outlast_a_crowd_of_arrays_and_of_attributes():
     exporter = mxnet_exporter.start(port=0)
     import mxnet as mx

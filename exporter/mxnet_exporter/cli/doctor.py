@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..serve.tls import load_context
-from ..settings import Settings
+from ..settings import Settings, uses_profiler
 from .options import add_settings, settings_from
 
 _OK, _NOTE, _PROBLEM = "ok", "note", "PROBLEM"
@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     except InputError as error:
         settings, first = None, Finding(_PROBLEM, str(error))
     levels = []
-    for finding in (first, _mxnet(), _gpus(), *((_port(settings), _scratch(settings)) if settings else ())):
+    for finding in (first, _mxnet(settings), _gpus(), *((_port(settings), _scratch(settings)) if settings else ())):
         levels.append(finding.level)
         print(f"{finding.level:<8} {finding.text}", flush=True)
     return int(_PROBLEM in levels)
@@ -99,7 +99,7 @@ def explain_import_failure(error: str) -> str:
     return f"MXNet does not run ({error}). Reinstall it: pip install mxnet==1.9.1 'numpy<1.24'"
 
 
-def _mxnet() -> Finding:
+def _mxnet(settings: Settings | None) -> Finding:
     words, error = _try(_TRY_MXNET, _TIMEOUT_SECONDS)
     if error:
         return Finding(_PROBLEM, explain_import_failure(error) + " ('report' and 'sidecar' need no MXNet.)")
@@ -108,7 +108,8 @@ def _mxnet() -> Finding:
         fix = "To have the timer, use an official wheel of MXNet on Linux x86-64, and install the exporter there."
         return Finding(_NOTE, f"{versions}: {' '.join(words[3:])} {fix}")
     if words[2] == "1":
-        return Finding(_OK, f"{versions}: an operator call reached /metrics, from the timer.")
+        unused = " Your settings choose MXNet's profiler instead." if settings and uses_profiler(settings) else ""
+        return Finding(_OK, f"{versions}: an operator call reached /metrics, from the timer.{unused}")
     return Finding(
         _PROBLEM, f"{versions}: no call reached /metrics. Use MXNet 1.6 or later, and unset MXNET_PROFILER_AUTOSTART."
     )

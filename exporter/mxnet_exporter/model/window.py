@@ -127,7 +127,7 @@ class UserValue(Struct):
 
 
 class Node(Struct, omit_defaults=True):
-    """One operator in the network. Nodes come in an order where inputs precede their users."""
+    """One operator in the network. Nodes come in an order where inputs precede a first call."""
 
     layer: str
     operator: str
@@ -173,7 +173,7 @@ class LayerTimes(Struct):
     forward: List[Optional[float]] = []  # by node
     backward: List[Optional[float]] = []
     shared: List[SharedTime] = []
-    work_seconds: float = 0.0  # in both passes, with or without a layer
+    work_seconds: float = 0.0  # in both passes, with or without a layer; 0 if that is unknown
     update_seconds: float = 0.0
     method: str = BY_TIMER
 

@@ -8,8 +8,9 @@ from ...model.kinds import COMPUTE, is_update, kind_of
 from ...model.symbol import LayerNames, layer_of
 from ...model.window import LayerTimes, Node, SharedTime
 from ..timer.passes import BACKWARD, FORWARD, UPDATE
+from ..timer.tape import Array
 from .names import layer_names
-from .sites import Site
+from .sites import Site, Use
 from .weights import Weights, total_bytes
 
 _SPARSE = "sparse"
@@ -19,13 +20,14 @@ _SEED = "SetValueOp"  # the ones from which a backward pass begins. On a GPU its
 
 def calls_per_step(calls: int, steps: int) -> float:
     """A whole number, if the step that was under way at either end of the period explains the rest."""
-    nearest = round(calls / steps)
+    whole = next((count for count in (steps, steps - 1, steps + 1) if count > 1 and not calls % count), steps)
+    nearest = round(calls / whole)
     return nearest if nearest and abs(calls - nearest * steps) <= nearest else calls / steps
 
 
 def _is_node(site: Site, steps: int) -> bool:
     """Not what ran only once, as an initializer does; nor what the script does with the results of an inference."""
-    in_network = site.name or site.members or site.block or (site.kind.recorded and site.inputs)
+    in_network = site.name or site.members or site.is_in_block or (site.kind.recorded and site.inputs)
     return site.kind.stage == FORWARD and not site.origin and bool(in_network) and (steps < 2 or site.has_repeated)
 
 
@@ -69,21 +71,39 @@ class Assembly:
                 self._by_name[own, site.device] = [index]
             nodes[index].calls += max(round(calls_per_step(site.calls, self._times.steps)), 1)
         self._times.forward, self._times.backward = [None] * len(nodes), [None] * len(nodes)
-        for site in reversed(sites):  # so that a layer is described by its first call
-            self._describe(nodes[self._nodes_of[site][0]], site)
+        uses: list[list[tuple[Site, Use]]] = [[] for _ in nodes]
+        for site in sites:
+            uses[self._nodes_of[site][0]] += [(site, use) for use in site.uses()]
+        for node, its_uses in zip(nodes, uses):
+            self._describe(node, its_uses)
+            self._connect(node, its_uses)
 
-    def _describe(self, node: Node, site: Site) -> None:
+    def _fed(self, site: Site, inputs: Sequence[Array]) -> list[Array]:
+        return [array for at, array in enumerate(inputs) if at not in self._parameters[site]]
+
+    def _describe(self, node: Node, uses: Sequence[tuple[Site, Use]]) -> None:
+        site = uses[0][0]
         (inputs, outputs), parameters = self._arrays[site], self._parameters[site]
-        fed = [array for at, array in enumerate(inputs) if at not in parameters]
-        sources = (self._nodes_for(self._everywhere.get(array.producer), feeds=True) for array in fed)
-        node.inputs = [self._times.nodes[found[0]].layer if found else _INPUT for found in sources]
-        node.input_shapes, node.device = [array.shape for array in fed], site.device
-        node.fused, node.has_parameters = list(map(layer_of, site.members)), bool(parameters)
+        node.device, node.fused, node.has_parameters = site.device, list(map(layer_of, site.members)), bool(parameters)
         node.dtype = outputs[0].dtype if outputs else None
-        node.layout = _SPARSE if any(array.is_sparse for array in fed) else site.layout
+        node.layout = _SPARSE if any(array.is_sparse for array in self._fed(site, inputs)) else site.layout
         node.denormal_share = site.denormal_share if 1 in parameters else None
-        size = total_bytes(array.bytes for array in (outputs if site.members else outputs[:1])) if outputs else None
-        node.activation_bytes = None if size is None else size * node.calls
+        # With one call a step, the uses take turns, and only the usual one counts.
+        counted = [use for _, use in uses] if node.calls > 1 else [Use(1, inputs, outputs)]
+        sizes = [total_bytes(one.bytes for one in use.outputs[: None if site.members else 1]) for use in counted]
+        total = total_bytes(size and size * use.calls for size, use in zip(sizes, counted))
+        if outputs and total is not None:
+            node.activation_bytes = round(total * node.calls / sum(use.calls for use in counted))
+
+    def _connect(self, node: Node, uses: Sequence[tuple[Site, Use]]) -> None:
+        """It has the inputs of its first use, and then those that only later ones have."""
+        for number, (site, use) in enumerate(uses):
+            for array in self._fed(site, use.inputs):
+                found = self._nodes_for(self._everywhere.get(array.producer), feeds=True)
+                source = self._times.nodes[found[0]].layer if found else _INPUT
+                if not number or source not in node.inputs:
+                    node.inputs.append(source)
+                    node.input_shapes.append(array.shape)
 
     def _nodes_for(self, site: Site | None, feeds: bool = False) -> list[int]:
         """Those with which its time counts. Only a fused gradient can have several."""

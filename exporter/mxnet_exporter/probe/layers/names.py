@@ -25,13 +25,14 @@ def _names_in_blocks(sites: Sequence[Site], weighted: Container[Site]) -> dict[S
     """A layer's own operator takes the layer's name, as it does once hybridized. The others are numbered."""
     by_block: dict[str, dict[object, list[Site]]] = {}
     for site in sites:
-        place = site.operator, site.ordinal, "" if site.block else site.kind.network
+        place = site.operator, site.ordinal, site.is_in_block, "" if site.block else site.kind.network
         by_block.setdefault(site.block, {}).setdefault(place, []).append(site)
     names = {}
     for block, calls in by_block.items():
         main = [alike for alike in calls.values() if len(calls) == 1 or alike[0] in weighted]
         uses: Counter[str] = Counter()
-        for alike in sorted(calls.values(), key=lambda alike: alike[0].ordinal):  # the engine's order varies
+        # The engine's order varies.
+        for alike in sorted(calls.values(), key=lambda alike: (not alike[0].is_in_block, alike[0].ordinal)):
             stem = alike[0].operator.strip("_").lower()
             name = block if block and main == [alike] else f"{block}_{stem}{uses[stem]}".lstrip("_")
             uses[stem] += 1

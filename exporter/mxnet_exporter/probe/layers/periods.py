@@ -17,8 +17,8 @@ _MOST_WAITING, _MOST_SHAPES = 100_000, 1000
 
 
 class _Period:
-    def __init__(self, now: float, follows_one: bool) -> None:
-        self.began, self.follows_one = now, follows_one
+    def __init__(self, now: float, follows_one: bool, lost_before: int) -> None:
+        self.began, self.follows_one, self.lost_before = now, follows_one, lost_before
         self.steps = self.steps_shown = 0
         self.shapes: Counter[tuple[int, str]] = Counter()
 
@@ -30,7 +30,7 @@ class _Period:
 class Periods:
     def __init__(self, sites: Sites) -> None:
         self.layers: dict[int, str] = {}  # by site
-        self._sites, self._due_at = sites, 0.0
+        self._sites, self._due_at, self._lost_at_start = sites, 0.0, sites.calls_without_room
         self._waiting: deque[Step] = deque(maxlen=_MOST_WAITING)  # for the engine
         self._periods: dict[str, _Period] = {}
         sites.read_new()
@@ -42,7 +42,9 @@ class Periods:
         self._waiting += steps
         while self._waiting and self._waiting[0].mark <= passed:
             step = self._waiting.popleft()
-            period = self._periods.get(step.phase) or self._periods.setdefault(step.phase, _Period(now, False))
+            if step.phase not in self._periods:
+                self._periods[step.phase] = _Period(now, False, self._lost_at_start)
+            period = self._periods[step.phase]
             period.steps += 1
             if len(period.shapes) < _MOST_SHAPES:
                 period.shapes[step.size, step.shape] += 1
@@ -55,7 +57,8 @@ class Periods:
         self._sites.read_new()
         graphs = [self._graph(phase, phase_of, now) for phase in due]
         self._due_at = now + (time.thread_time() - began) / _SHARE_OF_A_CORE
-        return [graph for graph in graphs if graph.nodes]
+        has_lost = self._sites.calls_without_room > self._lost_at_start  # then an empty graph ends an old network's
+        return [graph for graph in graphs if graph.nodes or has_lost]
 
     def _graph(self, phase: str, phase_of: Callable[[Pass], str], now: float) -> LayerTimes:
         period, by_pass = self._periods[phase], self._sites.by_pass
@@ -64,8 +67,11 @@ class Periods:
         _, shape = max(period.shapes, key=lambda one: (period.shapes[one], one))
         times, period.steps_shown = LayerTimes(phase, shape, period.steps), period.steps
         self.layers.update(Assembly(sites, self._sites.by_number, times).layers)
+        lost = self._sites.calls_without_room
+        if lost > period.lost_before:
+            times.work_seconds = 0.0
         if period.steps >= _FEWEST_STEPS and (now - period.began >= _FEWEST_SECONDS or not period.follows_one):
-            self._periods[phase] = _Period(now, True)
+            self._periods[phase] = _Period(now, True, lost)
             for site in sites:
                 site.restart()
         return times

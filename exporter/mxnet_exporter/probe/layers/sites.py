@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Callable
+from typing import Callable, NamedTuple, Sequence
 
-from ..timer.passes import Pass, Passes
+from ..timer.passes import NAMELESS, Pass, Passes
 from ..timer.tape import OPERATORS, Array, Input, Tape
 
 _LONGEST_LIST = 8192
@@ -16,6 +16,7 @@ class SiteInput:
 
     def __init__(self, tape: Tape, record: Input) -> None:
         self._tape, self._record, self._calls_before = tape, record, 0
+        self.edges: int = record.edges
         self._arrays: tuple[list[Array], list[Array]] | None = None
 
     @property
@@ -36,13 +37,25 @@ class SiteInput:
         self._calls_before = self._record.calls
 
 
+class Use(NamedTuple):
+    calls: int
+    inputs: list[Array]
+    outputs: list[Array]
+
+
+def _usual(counts: Sequence[tuple[int, SiteInput]]) -> SiteInput:
+    most = max(calls for calls, _ in counts)
+    return max((one for calls, one in counts if calls == most), key=lambda one: one.size)
+
+
 class Site:
     """Its calls and their time are those since `restart`."""
 
     def __init__(self, tape: Tape, number: int, operator: tuple[str, str], kind: Pass) -> None:
         record = self._record = tape.sites[number]
         self.number, self.kind, (self.operator, self.device) = number, kind, operator
-        self.name, self.block, self.ordinal = tape.text(record.name), tape.text(record.block), record.ordinal
+        self.name, block, self.ordinal = tape.text(record.name), tape.text(record.block), record.ordinal
+        self.block, self.is_in_block = "" if block == NAMELESS else block, bool(block)
         self.origin: int = record.origin
         self.members = tape.text(record.members, _LONGEST_LIST).splitlines()
         attributes = (line.partition("=") for line in tape.text(record.attributes, _LONGEST_LIST).splitlines())
@@ -72,12 +85,20 @@ class Site:
             return self.inputs[0].arrays
         if not self.inputs:
             return [], []
-        counts = [(one.calls, one) for one in self.inputs]
-        most = max(calls for calls, _ in counts)
-        if most:
-            return max((one for calls, one in counts if calls == most), key=lambda one: one.size).arrays
+        counts = [(calls, one) for one in self.inputs if (calls := one.calls)]
+        if counts:
+            return _usual(counts).arrays
         inputs, outputs = ([array._replace(shape=None, bytes=None) for array in of] for of in self.inputs[0].arrays)
         return inputs, outputs
+
+    def uses(self) -> list[Use]:
+        """One for each set of producers that has fed it, the earliest first."""
+        by_edges: dict[int, list[tuple[int, SiteInput]]] = {}
+        for one in self.inputs:
+            if calls := one.calls:
+                by_edges.setdefault(one.edges, []).append((calls, one))
+        uses = [Use(sum(calls for calls, _ in counts), *_usual(counts).arrays) for counts in by_edges.values()]
+        return uses or [Use(self.calls, *self.usual_arrays())]
 
     def restart(self) -> None:
         self._calls_before, self._nanoseconds_before = self._record.calls, self._record.nanoseconds
@@ -91,6 +112,10 @@ class Sites:
         self.by_pass: dict[Pass, list[Site]] = {}
         self._tape, self._name_of = tape, name_of
         self._sites, self._inputs = OPERATORS, 1
+
+    @property
+    def calls_without_room(self) -> int:
+        return int(self._tape.calls_without_site)
 
     def read_new(self) -> None:
         tape, inputs = self._tape, self._tape.input_count  # first, so that each one's site is there

@@ -27,8 +27,9 @@ class Weights:
         given = {array.identity for arrays in inputs.values() for array in arrays if array.producer not in self._layers}
         self.states: dict[int, list[Array]] = {}
         for site in (site for site in updates if is_update(site.operator) and site.inputs):
-            arrays = site.usual_arrays()[0]
-            starts = [at for at, array in enumerate(arrays) if array.identity in given]
+            arrays, outputs = site.usual_arrays()
+            updated = {array.identity for array in outputs}  # also those of layers that did not run
+            starts = [at for at, array in enumerate(arrays) if array.identity in given or array.identity in updated]
             for at, end in zip(starts, [*starts[1:], len(arrays)]):
                 alike = [array for array in arrays[at + 2 : end] if array.shape == arrays[at].shape]
                 self.states[arrays[at].identity] = alike

@@ -30,6 +30,10 @@ def install(mx: Any, patches: Patches, recorder: Recorder) -> None:
         patches.wrap(mx.gluon.Trainer, method, hooks.wrap_trainer)
 
 
+def _first_parameter(trainer: Any) -> str:
+    return str(trainer._params[0].name) if trainer._params else ""
+
+
 class _GluonHooks:
     def __init__(self, mx: Any, recorder: Recorder) -> None:
         self._recorder, self._quick = recorder, Quick(mx)
@@ -45,7 +49,7 @@ class _GluonHooks:
             # None for a block with no parameters or no arrays: the networks are those that it calls.
             begun = None if thread.in_network else recorder.guarded(self._begin, block, (*inputs, *named.values()))
             passes = recorder.passes
-            depth = recorder.guarded(passes.enter_block, block) if passes else None
+            depth = recorder.guarded(passes.enter_block, block, begun is not None) if passes else None
             try:
                 if begun:
                     thread.in_network = True
@@ -138,7 +142,7 @@ class _GluonHooks:
     def wrap_trainer(self, original: Function) -> Function:
         def step(trainer: Any, batch_size: Any, *others: Any, **named: Any) -> Any:
             start = time.perf_counter()
-            self._recorder.guarded(self._recorder.begin_update)
+            self._recorder.guarded(self._recorder.begin_update, _first_parameter, trainer)
             result = original(trainer, batch_size, *others, **named)
             self._recorder.guarded(self._updated, trainer, batch_size, start)
             return result

@@ -85,7 +85,7 @@ class _ModuleHooks:
     def wrap_update(self, original: Function) -> Function:
         def update(module: Any) -> Any:
             start = time.perf_counter()
-            self._recorder.guarded(self._recorder.begin_update)
+            self._recorder.guarded(self._recorder.begin_update, _first_parameter, module)
             result = original(module)
             self._recorder.guarded(self._updated, module, start)
             return result
@@ -96,6 +96,10 @@ class _ModuleHooks:
         # The modules of a BucketingModule share one optimizer.
         span = Update(threading.get_ident(), start, time.perf_counter(), optimizer=id(module._optimizer))
         self._recorder.end(span, lambda: _first_weights(module))
+
+
+def _first_parameter(module: Any) -> str:
+    return str(next(iter(module._param_names), ""))
 
 
 def _first_weights(module: Any) -> list[Handle]:

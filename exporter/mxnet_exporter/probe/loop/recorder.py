@@ -121,9 +121,9 @@ class Recorder:
         self.on_mark()
         return True
 
-    def begin_update(self) -> None:
+    def begin_update(self, name_of: Callable[[Any], str], updater: Any) -> None:
         if self.passes:
-            self.passes.begin_update(self.phase)
+            self.passes.begin_update(self.phase, name_of(updater))
 
     def end(self, span: Span, written: Callable[[], Sequence[Handle]]) -> None:
         """Adds an update, or the script's own end of a step."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import threading
 import weakref
 from typing import Any, NamedTuple
 
@@ -11,19 +10,16 @@ from ..loop.spans import Forward, Network
 from .timer import Timer
 
 FORWARD, BACKWARD, UPDATE = "forward", "backward", "update"
+NAMELESS = "/"  # the block of a network that has no prefix
 _MOST_PASSES, _MOST_BLOCKS = 2000, 20_000
 
 
 class Pass(NamedTuple):
     stage: str
     phase: str | None  # as named by the script
-    network: str = ""
+    network: str = ""  # for an update, its first parameter
     recorded: bool = True
     training: bool = True
-
-
-class _Thread(threading.local):
-    network = ""  # the latest that it trained
 
 
 class Passes:
@@ -31,19 +27,19 @@ class Passes:
 
     by_number: dict[int, Pass] = {}
     _numbers: dict[tuple[Any, ...], int] = {}
-    _unused = itertools.count(2, 2)
+    _unused = itertools.count(4, 4)  # the timer reads the stage from the lowest bits
 
     def __init__(self, timer: Timer) -> None:
         self.networks: dict[str, Network] = {}  # the latest of each name
         self.leave_block = timer.leave_block
-        self._timer, self._thread = timer, _Thread()
+        self._timer, self._nameless = timer, timer.text(NAMELESS)
         self._blocks: dict[int, tuple[weakref.ref[Any], int]] = {}  # by id, with its name's place on the tape
         self._owners: dict[str, weakref.ref[Any]] = {}  # by name
 
     def _begin(self, *facts: Any) -> None:
         number = self._numbers.get(facts, 0)
         if not number and len(self._numbers) < _MOST_PASSES:
-            number = next(self._unused) + (facts[0] == BACKWARD)
+            number = next(self._unused) + (facts[0] == BACKWARD) + 2 * (facts[0] == UPDATE and len(facts) > 2)
             self.by_number[number] = Pass(*facts)
             number = self._numbers.setdefault(facts, number)
         self._timer.set_pass(number)
@@ -52,8 +48,6 @@ class Passes:
         name = call.network.name
         if name in self.networks or len(self.networks) < _MOST_PASSES:
             self.networks[name] = call.network
-        if call.recorded:
-            self._thread.network = name
         self._begin(FORWARD, phase, name, call.recorded, call.training)
 
     def begin_recording(self, phase: str | None, training: bool) -> None:
@@ -66,17 +60,18 @@ class Passes:
         """What follows, such as clipping, counts with the update."""
         self._begin(UPDATE, phase)
 
-    def begin_update(self, phase: str | None) -> None:
-        self._begin(UPDATE, phase, self._thread.network)
+    def begin_update(self, phase: str | None, parameter: str) -> None:
+        self._begin(UPDATE, phase, parameter)
 
     def end_step(self) -> None:
         self.leave_block(0)  # in case a signal's exception cut a hook short
         self._timer.set_pass(0)
 
-    def enter_block(self, block: Any) -> int | None:
+    def enter_block(self, block: Any, is_network: bool) -> int | None:
         """Returns the depth to go back to."""
         known = self._blocks.get(id(block))
         text = known[1] if known and known[0]() is block else self._name(block)
+        text = text or self._nameless * is_network
         depth: int | None = self._timer.enter_block(text) if text else None
         return depth
 

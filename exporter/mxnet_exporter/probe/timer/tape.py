@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from ctypes import Structure, c_char, c_int64, c_uint32, c_uint64
+from ctypes import Structure, c_char, c_int64, c_uint16, c_uint32, c_uint64
 from math import prod
 from typing import Any, NamedTuple
 
@@ -44,7 +44,11 @@ class Site(Structure):
 
 
 class Input(Structure):
-    _fields_ = [*_fields(c_uint64, "calls nanoseconds"), *_fields(c_uint32, "site arrays inputs outputs")]
+    _fields_ = [
+        *_fields(c_uint64, "calls nanoseconds"),
+        *_fields(c_uint32, "site arrays edges"),
+        *_fields(c_uint16, "inputs outputs"),
+    ]
 
 
 class Device(Structure):

@@ -41,6 +41,12 @@ Source source_of(const char *array) {
     return (Source)view.chunk | (view.storage > 0 ? view.storage & 3 : 0);
 }
 
+static const Handle *chunk_of(Source source) { return (const Handle *)(source & ~(Source)3); }
+
+void pass_on_producer(Source from, Source to) {
+    if (from && to && chunk_of(to)->data) remember(chunk_of(to)->data, PRODUCER, recall(chunk_of(from)->data, PRODUCER));
+}
+
 enum { INPUT, OUTPUT };
 
 static inline View true_array(const Frame *frame, const Arguments *arguments, int side, size_t index) {
@@ -53,7 +59,7 @@ static inline View true_array(const Frame *frame, const Arguments *arguments, in
     } else if (index < (side == INPUT ? task->input_count : task->output_count)) {
         source = task->sources[side * task->input_count + index];
     }
-    if (source) view.chunk = (const Handle *)(source & ~(Source)3), view.storage = source & 3;
+    if (source) view.chunk = chunk_of(source), view.storage = source & 3;
     return view;
 }
 
@@ -86,10 +92,10 @@ static bool is_written(const Arguments *arguments, size_t index) {
 
 static size_t at_most(size_t count) { return count < MOST_ARRAYS ? count : MOST_ARRAYS; }
 
-__attribute__((noinline)) static uint32_t new_input(uint64_t key, uint32_t site, const Frame *frame, const Arguments *arguments) {
+__attribute__((noinline)) static uint32_t new_input(uint64_t key, uint32_t site, uint32_t edges, const Frame *frame, const Arguments *arguments) {
     bool is_first = !LOAD(notes[site].input_key), are_arrays = arguments->are_arrays;
     if (!has_room_for_input(is_first)) return 0;
-    Input input = {.site = site, .inputs = at_most(count_of(arguments->inputs, are_arrays))};
+    Input input = {.site = site, .edges = edges, .inputs = at_most(count_of(arguments->inputs, are_arrays))};
     input.outputs = at_most(count_of(arguments->outputs, are_arrays));
     int64_t *arrays = malloc((input.inputs + input.outputs) * (2 + MOST_AXES) * sizeof *arrays), *out = arrays;
     if (!arrays) return 0;
@@ -119,31 +125,21 @@ uint64_t shapes_of(const Arguments *arguments) {
     return key;
 }
 
-// A network may change, so that other nodes feed a site with the same shapes. Only its first call in a run is asked,
-// and only about that run, or a recurrent cell would seem to feed itself.
-static uint32_t edges_of(uint32_t site, const Frame *frame, const Arguments *arguments) {
-    uint32_t run = frame->label.run, edges = 0;
-    if (site < OPERATORS || frame->label.pass & BACKWARD) return 0;
-    if (run && LOAD(notes[site].run) == run) return LOAD(notes[site].edges);
-    for (size_t index = 0; index < MOST_ARRAYS && has(arguments->inputs, index, arguments->are_arrays); index++) {
-        uint32_t producer = recall(data_of(true_array(frame, arguments, INPUT, index)), PRODUCER) % SITES;
-        uint32_t its_run = LOAD(notes[producer].run);
-        if (producer && (its_run == run || !its_run || !run)) edges = mix(mix(edges, 0), producer);
-    }
-    STORE(notes[site].run, run), STORE(notes[site].edges, edges);
-    return edges;
-}
-
+// The same shapes from other producers are another input: a network may change, or use a layer twice.
 uint32_t input_of(uint32_t site, const Frame *frame, const Arguments *arguments) {
-    uint64_t key = mix((uint64_t)edges_of(site, frame, arguments) << 32 | site, 0);
-    for (size_t index = 0; index < MOST_ARRAYS && has(arguments->inputs, index, arguments->are_arrays); index++)
-        key = with_shape(key, true_array(frame, arguments, INPUT, index));
+    bool has_edges = site >= OPERATORS && !(frame->label.pass & (BACKWARD | UPDATE));
+    uint64_t key = mix(site, 0), edges = 0;
+    for (size_t index = 0; index < MOST_ARRAYS && has(arguments->inputs, index, arguments->are_arrays); index++) {
+        View view = true_array(frame, arguments, INPUT, index);
+        key = with_shape(key, view);
+        if (has_edges) edges = mix(edges, recall(data_of(view), PRODUCER));
+    }
     // Most sites meet one input again and again. Its number shares a word with its key, for other threads' sake.
     uint64_t latest = LOAD(notes[site].input_key);
-    key = mix(key, 0);
+    key = mix(mix(key, 0), edges);
     if (latest && !((latest ^ key) >> 16)) return latest & 0xFFFF;
     uint32_t input = find(key);
-    if (input || (input = new_input(key, site, frame, arguments))) STORE(notes[site].input_key, key >> 16 << 16 | input);
+    if (input || (input = new_input(key, site, edges, frame, arguments))) STORE(notes[site].input_key, key >> 16 << 16 | input);
     else ADD(timer_tape.calls_without_input, 1);
     return input;
 }

@@ -22,10 +22,8 @@ static bool is_recorded(String name) { return name[0] == 'n' && !strncmp(name, "
 
 static uint32_t number_in(String name) { return strtoull(name + 5, NULL, 10); }
 
-void note_recorded(Thread *thread, const NodeAttrs *node) {
-    if (node->op && !(thread->pass & BACKWARD) && is_recorded(node->name))
-        put(tickets_by_node, number_in(node->name), thread->pushed == node->op->name ? thread->ticket : VIEW);
-    thread->pushed = NULL;
+uint32_t ticket_of_forward(const NodeAttrs *gradient) {
+    return is_recorded(gradient->name) ? get(tickets_by_node, number_in(gradient->name)) : 0;
 }
 
 typedef struct { size_t length; char text[MOST_TEXT]; } Text;
@@ -112,6 +110,19 @@ static uint32_t or_operator(uint32_t site, const Label *label, Identity identity
     return site ? site : identity.operator;
 }
 
+// An autograd.Function queues no task itself. What was queued and not recorded just before it is its forward pass.
+void note_recorded(Thread *thread, const NodeAttrs *node) {
+    String pushed = thread->pushed;
+    thread->pushed = NULL;
+    if (!node->op || thread->pass & BACKWARD || !is_recorded(node->name)) return;
+    uint32_t ticket = pushed ? thread->latest.ticket : 0;
+    if (pushed != node->op->name && strcmp(node->op->name, "_CustomFunction")) ticket = VIEW;
+    put(tickets_by_node, number_in(node->name), ticket);
+    // A gradient that needs nothing of its forward call, as that of a mean, may run before it.
+    uint32_t site = ticket && ticket != VIEW ? find(key_of(&thread->latest, (Identity){.operator = thread->latest_operator})) : 0;
+    if (site) put(sites_by_ticket, ticket, site);
+}
+
 static bool has_layers(const Label *label) { return label->pass && LOAD(state) & WITH_LAYERS; }
 
 uint32_t site_of_node(Frame *frame, const NodeAttrs *node, const Arguments *arguments) {
@@ -127,7 +138,7 @@ uint32_t site_of_node(Frame *frame, const NodeAttrs *node, const Arguments *argu
         // The sums that end a kernel all have one name.
         if (is_gradient) identity.origin = producer_of_input(LAST, frame, arguments);
     } else if (is_gradient && !frame->executor_arrays && is_recorded(name)) {
-        uint32_t ticket = get(tickets_by_node, number_in(name));
+        uint32_t ticket = ticket_of_forward(node);
         identity.origin = ticket == VIEW ? producer_of_input(FIRST, frame, arguments) : get(sites_by_ticket, ticket);
     } else if (is_gradient && (!name[0] || !strncmp(name, "sum_grad", 8))) {
         identity.origin = producer_of_input(LAST, frame, arguments);
@@ -177,12 +188,12 @@ uint32_t site_of_state(Frame *frame, String operator, const void *op_state, bool
     uint32_t type = is_known ? recall(op_state, STATE_TYPE) : 0;
     const char *name = type ? types[type].backward + (is_gradient ? 0 : sizeof PREFIX - 1) : operator;
     Identity identity = {.operator = operator_of(name, strlen(name), label->context)};
-    if (!has_layers(label) || !is_known) return identity.operator;
-    if (is_gradient) identity.origin = recall(op_state, STATE_SITE);
+    if (!has_layers(label) || !(is_known || is_gradient)) return identity.operator;
+    if (is_gradient) identity.origin = is_known ? recall(op_state, STATE_SITE) : get(sites_by_ticket, label->forward);
     else identity.name = recall(op_state, STATE_NAME);
     uint32_t site = find(key_of(label, identity));
     if (!site && has_room_for_site())
-        site = new_site(label, identity, (Site){.name = identity.name, .attributes = recall(op_state, STATE_ATTRIBUTES)});
+        site = new_site(label, identity, (Site){.name = identity.name, .attributes = is_known ? recall(op_state, STATE_ATTRIBUTES) : 0});
     if (!is_gradient) remember(op_state, STATE_SITE, site);
     return or_operator(site, label, identity);
 }

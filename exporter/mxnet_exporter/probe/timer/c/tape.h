@@ -41,7 +41,9 @@ typedef struct {
 
 typedef struct {  // one combination of shapes, types, storage types and producers at a site
     uint64_t calls, nanoseconds;
-    uint32_t site, arrays, inputs, outputs;
+    uint32_t site, arrays;
+    uint32_t edges;  // the same for the same producers
+    uint16_t inputs, outputs;
 } Input;
 
 typedef struct {

@@ -5,6 +5,7 @@
 #include "timer.h"
 
 enum { NEW_OPERATOR = 4, PUSH = 6, PUSH_ASYNC = 7, PUSH_SYNC = 14, RUN = 3, EXECUTOR_TYPE = 4, METHODS = 15, CLASSES = 8 };
+enum { MOST_ALIKE = 255, MOST_UPDATES = 2047 };  // calls of one operator in a block; later ones share a site
 enum { UNKNOWN, BY_VALUE, BY_REFERENCE };
 
 // Old compilers pass a std::function's arguments on the stack, and new ones by pointer. We pass on both.
@@ -13,7 +14,7 @@ typedef void (*Invoker)(Function *, RunContext *, Callback *, Callback *, Stacke
 
 static struct { void **table, *methods[METHODS]; } classes[CLASSES];
 static int class_count, convention;
-static uint32_t tickets, runs;
+static uint32_t tickets;
 static uint32_t errors;  // odd from a task's failure until MXNet throws its error at whoever waits
 static int (*push_sync_from_c)(void *, void *, void *, const Context *, void *, int, void *, int, void *, int, const char *);
 
@@ -47,10 +48,10 @@ static void rethrow(void *error) {
 
 // An error unwinds a task without its end, and MXNet then frees the task. The unwinder calls this on its way.
 // A cleanup attribute would do the same, but would link in a second unwinder.
-#define ON_ERROR_LEAVE_TASK __asm__(".cfi_personality 0x1b, leave_task")
+#define ON_ERROR(function) __asm__(".cfi_personality 0x1b, " #function)
+enum { CLEANING_UP = 2, GO_ON = 8 };
 
 __attribute__((used, visibility("hidden"))) int leave_task(int version, int phase) {
-    enum { CLEANING_UP = 2, GO_ON = 8 };
     Thread *thread = own_thread();
     (void)version;
     if (!(phase & CLEANING_UP)) return GO_ON;
@@ -85,6 +86,7 @@ static Frame begin_task(Thread *thread, Task *task) {
 static void end_task(Thread *thread, Task *task) {
     Frame *frame = &thread->frame;
     if (thread->calls == task->calls_before && task->operator != NO_SITE) {
+        if (task->is_copy) pass_on_producer(task->sources[0], task->sources[1]);
         frame->site = site_of_task(&frame->label, task->operator), frame->input = 0;
         thread->calls++;
     }
@@ -101,7 +103,7 @@ static void resume(Thread *thread, Frame outer, uint64_t began) {
 }
 
 static void run_sync(Function *function, RunContext *context, Callback *first, Callback *second, Stacked stacked) {
-    ON_ERROR_LEAVE_TASK;
+    ON_ERROR(leave_task);
     Thread *thread = own_thread();
     Task *task = function->storage[0];
     Frame outer = begin_task(thread, task);
@@ -120,7 +122,7 @@ static void complete(void *engine, void *argument, void *error) {
     if (thread->frame.task == task) {
         end_task(thread, task);
         read_gpu_times(thread);
-    } else if (LOAD(state) && (timing.site != NO_SITE || task->operator != NO_SITE)) {
+    } else if (LOAD(state) && !error && (timing.site != NO_SITE || task->operator != NO_SITE)) {
         if (timing.site == NO_SITE) timing.site = task->operator;
         for (size_t index = 0; index < sizeof task->outputs / 8; index++)
             if (task->outputs[index] && task->outputs[index]->data) remember(task->outputs[index]->data, PRODUCER, timing.site);
@@ -132,7 +134,7 @@ static void complete(void *engine, void *argument, void *error) {
 }
 
 static void run_async(Function *function, RunContext *context, Callback *first, Callback *second, Stacked stacked) {
-    ON_ERROR_LEAVE_TASK;
+    ON_ERROR(leave_task);
     Thread *thread = own_thread();
     Task *task = function->storage[0];
     count_run(task);
@@ -218,26 +220,28 @@ static Task *wrap(Thread *thread, Function *function, Invoker invoker, bool with
 static void set_pass(Thread *thread, Task *task) {
     bool is_for_a_call = thread->frame.is_computing && thread->frame.task;
     task->label.pass = is_for_a_call ? thread->frame.label.pass : thread->pass, task->reason = thread->reason;
-    task->label.run = thread->run;
     if (is_for_a_call) task->label.origin = thread->frame.site;
 }
 
 static void wrap_call(Function *function, Invoker invoker, Context context, const char *name) {
     Thread *thread = own_thread();
     bool is_operator = name == thread->invoked;
-    Task *task = wrap(thread, function, invoker, is_operator);
+    bool is_copy = thread->is_copying && !strncmp(name, "Copy", 4);
+    thread->is_copying &= !is_copy;
+    Task *task = wrap(thread, function, invoker, is_operator || is_copy);
     if (!task) return;
+    task->is_copy = is_copy, task->label.forward = thread->forward;
     set_pass(thread, task);
     task->label.context = context, task->operator = operator_of(name, strlen(name), context);
     if (is_operator) thread->invoked = NULL;
     if (thread->is_pushing_sync || thread->frame.is_computing) return;  // the engine's own task round that of a call
     Block *block = &thread->blocks[thread->depth];
-    uint8_t *calls = &block->calls[task->operator % ORDINALS];
+    uint16_t *calls = &block->calls[task->operator % ORDINALS];
     task->label.block = block->name, task->label.ordinal = *calls;
-    *calls += *calls < UINT8_MAX;
-    if (thread->pass && !(thread->pass & BACKWARD)) task->label.ticket = thread->ticket = ADD(tickets, 1) + 1;
+    *calls += *calls < (thread->pass & UPDATE ? MOST_UPDATES : MOST_ALIKE);
+    if (thread->pass && !(thread->pass & BACKWARD)) task->label.ticket = ADD(tickets, 1) + 1;
     task->label.errand = errand_of(thread, name);
-    thread->pushed = name;
+    thread->pushed = name, thread->latest = task->label, thread->latest_operator = task->operator;
 }
 
 static void push_sync(void *engine, Function *function, Context context, void *reads, void *writes, int property, int priority, const char *name) {
@@ -299,9 +303,28 @@ static uint32_t list_sources(const Vector *arrays, Source *sources) {
 
 static void *invoke(void *result, void *self, void *context, const NodeAttrs *node, const Vector *inputs, const Vector *outputs, void *requests, int mode, void *op_state) {
     Thread *thread = own_thread();
-    thread->invoked = node->op->name, thread->input_count = list_sources(inputs, thread->sources);
+    thread->invoked = node->op->name, thread->is_copying = false;
+    thread->input_count = list_sources(inputs, thread->sources);
     thread->output_count = list_sources(outputs, thread->sources + thread->input_count);
+    thread->forward = thread->pass & BACKWARD && *(void **)op_state ? ticket_of_forward(node) : 0;
     return original_invoke(result, self, context, node, inputs, outputs, requests, mode, op_state);
+}
+
+// CopyFromTo. Whatever reads the copy is fed by the layer that wrote the original.
+static void (*original_copy)(const char *, const char *, int, bool);
+
+__attribute__((used, visibility("hidden"))) int leave_copy(void) {
+    this_thread.is_copying = false;
+    return GO_ON;
+}
+
+static void copy(const char *from, const char *to, int priority, bool is_operator) {
+    ON_ERROR(leave_copy);
+    Thread *thread = own_thread();
+    thread->invoked = NULL, thread->is_copying = true, thread->input_count = thread->output_count = 1;
+    thread->sources[0] = source_of(from), thread->sources[1] = source_of(to);
+    original_copy(from, to, priority, is_operator);
+    thread->is_copying = false;
 }
 
 // ---- For Python ----
@@ -325,6 +348,7 @@ EXPORT bool timer_hook_engine(void **table, void *push_sync_function) {
 EXPORT bool timer_hook_executor(void **table) { return hook_class(table, (void *[METHODS]){[RUN] = run_node}); }
 
 EXPORT bool timer_hook_invoke(void *library, const char *symbol) {
+    patch_import(library, "_ZN5mxnet10CopyFromToERKNS_7NDArrayES2_ib", copy, (void **)&original_copy);
     return patch_import(library, symbol, invoke, (void **)&original_invoke);
 }
 
@@ -335,7 +359,7 @@ EXPORT bool timer_hook_errors(void *library) {
 // A network, a backward pass or an update begins on this thread.
 EXPORT void timer_set_pass(uint32_t pass) {
     Thread *thread = own_thread();
-    thread->pass = pass, thread->run = ADD(runs, 1) + 1;
+    thread->pass = pass;
     if (!thread->depth) thread->blocks[0] = (Block){0};
 }
 
@@ -347,7 +371,10 @@ EXPORT uint32_t timer_enter_block(uint32_t name) {
     return thread->depth++;
 }
 
-EXPORT void timer_leave_block(uint32_t depth) { this_thread.depth = depth % MOST_BLOCKS; }
+EXPORT void timer_leave_block(uint32_t depth) {
+    Thread *thread = own_thread();
+    thread->depth = depth % MOST_BLOCKS, thread->pushed = NULL;
+}
 
 // Returns the one before.
 EXPORT uint32_t timer_set_reason(uint32_t reason) {

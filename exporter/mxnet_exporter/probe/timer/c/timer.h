@@ -16,7 +16,7 @@
 #define PUBLISH(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 
 enum { ON = 1, WITH_RING = 2, WITH_LAYERS = 4 };
-enum { BACKWARD = 1 };  // the lowest bit of a pass
+enum { BACKWARD = 1, UPDATE = 2 };  // the lowest bits of a pass
 enum { MOST_ARRAYS = 128, MOST_BLOCKS = 32, ORDINALS = 124, MOST_UNWRITTEN = 32 };
 #define NO_SITE UINT32_MAX
 
@@ -25,7 +25,7 @@ typedef struct { uint32_t site, input; uint64_t start, nanoseconds; } Timing;
 // What the script's thread knew when it queued a task.
 typedef struct {
     uint32_t pass, block, ordinal, ticket, reason;
-    uint32_t run;     // counts the passes that have begun; 0 for a bound graph
+    uint32_t forward;  // for the gradient of a stateful call, that call's ticket
     uint32_t origin;  // the site that was running, if that queued it
     uint32_t errand;  // see custom.c
     Context context;
@@ -58,6 +58,7 @@ typedef struct Task {
     Timing handed_over;  // its call, if that goes on on another thread
     Handle *outputs[4];  // of that call
     uint32_t input_count, output_count;
+    bool is_copy;
     Source sources[];
 } Task;
 
@@ -74,7 +75,7 @@ typedef struct {
     const Vector *executor_arrays;  // its inputs, and then its outputs
 } Frame;
 
-typedef struct { uint32_t name; uint8_t calls[ORDINALS]; } Block;
+typedef struct { uint32_t name; uint16_t calls[ORDINALS]; } Block;
 
 typedef struct {
     Frame frame;
@@ -84,10 +85,12 @@ typedef struct {
     uint32_t unwritten_count;
     Timing unwritten[MOST_UNWRITTEN];
     // While it queues work:
-    uint32_t pass, run, reason, depth, ticket, errand;
+    uint32_t pass, reason, depth, forward, errand;
+    Label latest;  // of the latest call, with its operator
+    uint32_t latest_operator;
     String pushed, invoked;  // names of operators
     uint32_t input_count, output_count;
-    bool is_probing, is_pushing_sync;
+    bool is_probing, is_pushing_sync, is_copying;
     Block blocks[MOST_BLOCKS];
     Source sources[2 * MOST_ARRAYS];
 } Thread;
@@ -137,7 +140,6 @@ enum { PRODUCER, STATE_NAME, STATE_ATTRIBUTES, STATE_TYPE, STATE_SITE };
 typedef struct {  // our own notes on a site
     uint64_t input_key, examined;
     uint32_t operator, device, usual;
-    uint32_t run, edges;  // of its first call in the latest run
 } Notes;
 extern Notes notes[SITES];
 void write_calls(Thread *thread);
@@ -159,6 +161,7 @@ bool note_outputs(uint32_t site, const Frame *frame, const Arguments *arguments)
 void prepare_outputs(const Arguments *arguments);
 void look_for_denormals(uint32_t site, const Arguments *arguments, uint64_t time);
 Source source_of(const char *array);
+void pass_on_producer(Source from, Source to);
 uint64_t bytes_in(const char *blob);
 
 // sites.c
@@ -167,6 +170,7 @@ uint32_t site_of_state(Frame *frame, String operator, const void *op_state, bool
 uint32_t site_of_task(const Label *label, uint32_t operator);
 void note_state(const NodeAttrs *attributes, void *op_state);
 void note_recorded(Thread *thread, const NodeAttrs *node);
+uint32_t ticket_of_forward(const NodeAttrs *gradient);
 
 // tasks.c
 void end_call(Thread *thread, uint64_t until);
