@@ -7,14 +7,22 @@ function layOut(boxes) {
   const places = new Map(boxes.flatMap((box, index) => box.nodes.map((node) => [node.layer, { node, index }])));
   const order = new Map([...places.keys()].map((layer, position) => [layer, position]));
   boxes.forEach((_, index) => layout.setNode(index, { ...BOX }));
+  const backwards = [];
   for (const { node, index } of places.values()) {
     const sources = node.inputs.filter((input) => places.has(input));
-    const onPath = node.critical && sources.filter((input) => places.get(input).node.critical).sort((a, b) => order.get(a) - order.get(b)).at(-1);
+    const onPath = node.critical && sources.filter((input) => places.get(input).node.critical && order.get(input) < order.get(node.layer)).sort((a, b) => order.get(a) - order.get(b)).at(-1);
     for (const source of sources.filter((input) => places.get(input).index !== index)) {
       const from = places.get(source).index;
       const critical = source === onPath || Boolean(layout.edge(from, index)?.critical);
-      layout.setEdge(from, index, { critical, weight: critical ? 4 : 1 });
+      if (from > index) backwards.push([from, index]);
+      else layout.setEdge(from, index, { critical, weight: critical ? 4 : 1 });
     }
+  }
+  // Left to itself, dagre breaks a recurrence at any of its edges.
+  for (const [from, to] of backwards) {
+    const recurs = dagre.graphlib.alg.preorder(layout, `${to}`).includes(`${from}`);
+    if (!recurs) layout.setEdge(from, to, {});
+    else if (!layout.edge(to, from)) layout.setEdge(to, from, { recurs });
   }
   dagre.layout(layout);
   return layout;
@@ -78,10 +86,13 @@ function Graph({ graph, slowLayers }) {
   const selected = boxes.find((box) => !box.parts && box.name === chosen);
   const style = { slowest: most(boxes.map((box) => sum(box.nodes.map(secondsOf)))), slowLayers, isFound: (node) => node === found || node.layer === chosen, choose };
   const { width, height } = layout.graph();
-  const edge = ({ v, w }) => el("path", {
-    key: `${v} ${w}`, class: layout.edge(v, w).critical ? "edge critical" : "edge", "data-from": boxes[v].name, "data-to": boxes[w].name,
-    d: `M${layout.edge(v, w).points.map(({ x, y }) => `${x},${y}`).join("L")}`,
-  });
+  const edge = ({ v, w }) => {
+    const { critical, recurs, points } = layout.edge(v, w);
+    return el("path", {
+      key: `${v} ${w}`, class: critical ? "edge critical" : recurs ? "edge recurs" : "edge",
+      "data-from": boxes[recurs ? w : v].name, "data-to": boxes[recurs ? v : w].name, d: `M${points.map(({ x, y }) => `${x},${y}`).join("L")}`,
+    });
+  };
   const isLarge = graph.nodes.length > MOST_BOXES;
   return el(Fragment, {},
     el("div", { class: "tools" },
