@@ -16,10 +16,9 @@ from .source import Source
 
 _QUIET_SECONDS = 3.0
 _EARLY_SECONDS, _LATER_SECONDS_BETWEEN_SURVEYS = 60.0, 10.0
-_IN_A_CHILD = (
-    "A child process uses MXNet, and this exporter sees only its own process. To follow them all, run: "
-    "mxnet-exporter watch -- COMMAND"
-)
+_FIX = "this exporter sees only its own process. To follow them all, run: mxnet-exporter watch -- COMMAND"
+_IN_A_CHILD = f"A child process uses MXNet, and {_FIX}"
+_PERHAPS_IN_A_CHILD = f"This process did not import MXNet. Its children may have, but {_FIX}"
 
 
 class ActivitySource(Source):
@@ -33,6 +32,8 @@ class ActivitySource(Source):
         self._own_cpu, self._children_cpu = time.process_time(), os.times().children_user
         self._has_stepped = False
         self._forks = 0
+        self._has_mxnet = False
+        self._advice = _IN_A_CHILD
 
     def attach(self, mx: Any, patches: Patches) -> None:
         def wrap_fork(original: Function) -> Function:
@@ -42,6 +43,7 @@ class ActivitySource(Source):
 
             return fork
 
+        self._has_mxnet = True
         patches.wrap(os, "fork", wrap_fork)
 
     def read(self, window: Window) -> bool:
@@ -52,7 +54,7 @@ class ActivitySource(Source):
         if not self._has_stepped and not role.serves:
             self._look_at_children(window, is_quiet=now - self._busy_at >= window.seconds)
         window.idle = now - self._busy_at > _QUIET_SECONDS and not window.final and self._waits_for_work()
-        window.notes += [_IN_A_CHILD] * self.job.has_pointed_to_watch
+        window.notes += [self._advice] * self.job.has_pointed_to_watch
         return True
 
     def _waits_for_work(self) -> bool:
@@ -70,7 +72,8 @@ class ActivitySource(Source):
         waits = is_quiet and self._own_cpu - own_cpu < 0.5 * window.seconds
         is_due = window.elapsed < _EARLY_SECONDS or window.elapsed - self._surveyed_at > _LATER_SECONDS_BETWEEN_SURVEYS
         if window.final:  # a fork is at work at once, and may be gone before we look
-            worked = self._forks > 0 and os.times().children_user - self._children_cpu > 0.05
+            may_use_mxnet = self._forks > 0 or not self._has_mxnet
+            worked = may_use_mxnet and os.times().children_user - self._children_cpu > 0.05
         elif waits and is_due:
             before, self._children, self._surveyed_at = self._children, children_with_mxnet(), window.elapsed
             busy = (
@@ -83,7 +86,8 @@ class ActivitySource(Source):
         is_seen = self.job.is_watched or any(child.is_exported for child in self._children.values())
         if worked and not (is_seen or self.job.has_pointed_to_watch):
             self.job.has_pointed_to_watch = True
-            logger.warning("%s", _IN_A_CHILD)
+            self._advice = _PERHAPS_IN_A_CHILD if window.final and not self._has_mxnet else _IN_A_CHILD
+            logger.warning("%s", self._advice)
 
 
 SOURCE = ActivitySource
