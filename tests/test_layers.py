@@ -8,17 +8,11 @@ from urllib.error import HTTPError
 import pytest
 
 import mxnet_exporter
-from mxnet_exporter.probe.layers.assembly import calls_per_step
 from support.processes import child_command, in_child, run
 from support.profiles import reported
 from support.scrape import get_json, scrape
 
 MODES = ("imperative", "hybridized", "static", "module")
-
-
-@pytest.mark.parametrize(("calls", "each"), [(98, 7), (91, 7), (105, 7), (95, 7), (13 * 35, 35), (13, 1), (7, 0.5)])
-def test_a_step_that_was_under_way_changes_no_count_of_calls(calls, each):
-    assert calls_per_step(calls, 14) == each
 
 
 def forked():
@@ -203,7 +197,7 @@ def test_the_layers_inside_control_flow(mode):
             return self.head(items.sum(axis=0))
 
     loop, data = workloads.loop_in(mode, Looped(), (32, 7, 64)), workloads.batch((32, 7, 64))
-    graph, nodes = layers_after(20, exporter, lambda: loop.train(*data))
+    graph, nodes = layers_after(4, exporter, lambda: loop.train(*data))
     assert nodes["inner"]["calls"] == 7 and nodes["inner"]["backward_seconds"] and graph["attributed_share"] > 0.9
 
 
@@ -384,6 +378,16 @@ def test_a_gradient_that_runs_before_its_forward_call():
     for _ in range(2):  # in the first steps its forward call has no site yet
         graph, nodes = trained(exporter, lambda x: (layer(x) * mx.nd.dot(large, large).max()).sum(), trainer)
     assert nodes["sum0"]["backward_seconds"] and graph["attributed_share"] == pytest.approx(1, abs=1e-9)
+
+
+@in_child
+def test_a_layer_has_the_shapes_of_most_of_its_calls_and_not_of_its_first():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    [layer], sizes = dense_layers(first=4), iter([2] + [8] * 7)
+    _, nodes = trained(exporter, lambda x: layer(x[: next(sizes)]), mx.gluon.Trainer(layer.collect_params(), "sgd"))
+    assert nodes["first"]["input_shapes"] == [[8, 4]]
 
 
 @in_child

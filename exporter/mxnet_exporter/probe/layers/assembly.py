@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
 from typing import Mapping, Sequence
 
 from ...model.kinds import COMPUTE, is_update, kind_of
@@ -19,10 +20,9 @@ _SEED = "SetValueOp"  # the ones from which a backward pass begins. On a GPU its
 
 
 def calls_per_step(calls: int, steps: int) -> float:
-    """A whole number, if the step that was under way at either end of the period explains the rest."""
-    whole = next((count for count in (steps, steps - 1, steps + 1) if count > 1 and not calls % count), steps)
-    nearest = round(calls / whole)
-    return nearest if nearest and abs(calls - nearest * steps) <= nearest else calls / steps
+    """A whole number, if a step that was under way at either end of the period explains the rest for just one."""
+    fewest = -(-calls // (steps + 1))
+    return fewest if steps > 1 and fewest == calls // (steps - 1) else calls / steps
 
 
 def _is_node(site: Site, steps: int) -> bool:
@@ -97,13 +97,20 @@ class Assembly:
 
     def _connect(self, node: Node, uses: Sequence[tuple[Site, Use]]) -> None:
         """It has the inputs of its first use, and then those that only later ones have."""
-        for number, (site, use) in enumerate(uses):
-            for array in self._fed(site, use.inputs):
-                found = self._nodes_for(self._everywhere.get(array.producer), feeds=True)
-                source = self._times.nodes[found[0]].layer if found else _INPUT
+        usual: dict[tuple[str, ...], tuple[int, list[Array]]] = {}  # uses may differ only in who wrote the weights
+        for site, use in uses:
+            fed = self._fed(site, use.inputs)
+            sources = tuple(map(self._source_of, fed))
+            usual[sources] = max(usual.get(sources, (0, fed)), (use.calls, fed), key=itemgetter(0))
+        for number, (sources, (_, fed)) in enumerate(usual.items()):
+            for source, array in zip(sources, fed):
                 if not number or source not in node.inputs:
                     node.inputs.append(source)
                     node.input_shapes.append(array.shape)
+
+    def _source_of(self, array: Array) -> str:
+        found = self._nodes_for(self._everywhere.get(array.producer), feeds=True)
+        return self._times.nodes[found[0]].layer if found else _INPUT
 
     def _nodes_for(self, site: Site | None, feeds: bool = False) -> list[int]:
         """Those with which its time counts. Only a fused gradient can have several."""
