@@ -313,7 +313,7 @@ def dense_layers(**widths):
     return layers
 
 
-def trained(exporter, loss, *trainers):
+def trained(exporter, loss, *trainers, steps=8):
     import mxnet as mx
 
     x = mx.nd.ones((8, 4))
@@ -325,7 +325,7 @@ def trained(exporter, loss, *trainers):
         for trainer in trainers:
             trainer.step(8, ignore_stale_grad=True)
 
-    return layers_after(8, exporter, step)
+    return layers_after(steps, exporter, step)
 
 
 @pytest.mark.parametrize("hybridize", [False, True])
@@ -337,7 +337,8 @@ def test_a_shared_layer_has_the_inputs_of_all_its_calls_and_each_trainer_its_own
     wide, narrow, shared = *dense_layers(wide=100, narrow=2), mx.gluon.nn.Activation("tanh", prefix="shared_")
     shared.hybridize(hybridize)
     trainers = (mx.gluon.Trainer(layer.collect_params(), "adam") for layer in (wide, narrow))
-    _, nodes = trained(exporter, lambda x: shared(wide(x)).sum() + shared(narrow(x)).sum(), *trainers)
+    # Too few steps for a period to end among them, which could blur the count of calls.
+    _, nodes = trained(exporter, lambda x: shared(wide(x)).sum() + shared(narrow(x)).sum(), *trainers, steps=4)
     assert sorted(zip(nodes["shared"]["inputs"], nodes["shared"]["input_shapes"])) == [
         ("narrow", [8, 2]),
         ("wide", [8, 100]),

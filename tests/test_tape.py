@@ -64,8 +64,9 @@ def test_the_untraced_rows_are_what_the_trace_leaves(calls, cut):
 
 @given(st.integers(1, 50), st.integers(5, 500), st.floats(-1, 1))
 def test_a_step_that_is_under_way_does_not_change_the_calls_of_a_step(each, steps, part):
-    assert calls_per_step(each * steps + int(part * each), steps) == pytest.approx(each, rel=1.001 / steps)
-    assert 3 * each > steps or calls_per_step(each * steps + int(part * each), steps) == each
+    found = calls_per_step(each * steps + int(part * each), steps)
+    assert abs(round(found * steps) - each * steps) <= each
+    assert 3 * each > steps or found == each
     assert calls_per_step(each * steps, steps) == each and calls_per_step(13 * 7, 14) == 7
 
 

@@ -77,9 +77,7 @@ class Timer:
         hooked += [native.timer_hook_executor(c_void_p(table)) for table in build.executors]
         if not all([*hooked, native.timer_hook_storage(c_void_p(build.storage))]):
             raise UnknownBuild("not all of its hooks could be put in")
-        native.timer_hook_errors(
-            library
-        )  # without it, a bound graph's queued runs all get its latest phase after an error
+        native.timer_hook_errors(library)  # if this fails, queued runs may get a later phase after an error
         if self.knows_layers:
             native.timer_hook_invoke(library, c_char_p(_INVOKE_OP))  # a build without it has no reorders to hide inputs
         if not native.timer_hook_host_copies(library):
