@@ -5,6 +5,7 @@ Prints the calls of `dot` that each of two sessions counted, and those that it s
 
 import os
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -19,11 +20,14 @@ import mxnet as mx
 import workloads
 from support.scrape import flushed
 
+binding = threading.Lock()  # two binds at once corrupt MXNet's heap, with or without us
+
 
 def dots(seed):
     """In bulk and out of it, and in a bound graph whose nodes have the same names on every thread."""
     x = mx.nd.ones((4, 4), mx.cpu(seed % 2))
-    executor = mx.sym.dot(*[mx.sym.var("x")] * 2, name="d").bind(x.context, {"x": x})
+    with binding:
+        executor = mx.sym.dot(*[mx.sym.var("x")] * 2, name="d").bind(x.context, {"x": x})
     for size in range(1, 101):
         with mx.engine.bulk(size % 3 * 8), mx.autograd.record():
             mx.nd.dot(mx.nd.ones((size, 4), x.context), x)
