@@ -33,10 +33,12 @@ class Job:
     def __init__(self, headroom=50e9):
         self.run, self.now, self.headroom = None, 0, headroom
 
-    def second(self, held=0.0, parts=(), busy=0.9, steps=10, gpu=None, **vitals):
+    def second(self, held=0.0, parts=(), busy=0.9, steps=10, gpu=None, new_shapes=False, ends=False, **vitals):
         self.now += 1
         window = Window(1, RunInfo("id", "0", 0.0), self.now, 0.0, self.now, 1.0, "running", recorded_seconds=1.0)
-        window.steps = [Step(10 * self.now + at, "train", 0, 0.1, shape="8×8", size=64) for at in range(steps)]
+        window.state, window.final = "finished" if ends else "running", ends
+        numbers = range(steps * self.now, steps * (self.now + 1))
+        window.steps = [Step(at, "train", 0, 0.1, shape=f"8×{at if new_shapes else 8}", size=64) for at in numbers]
         window.table = table([("dot", steps, 100 * busy)]) if steps else ""
         spent = [Spent("train", Use(part, HERE), share) for part, share in dict(parts or {"engine": 1}).items()]
         window.vitals = Vitals(spent * bool(steps), held_bytes={"host": int(1e9 + held)}, **vitals)
@@ -70,6 +72,19 @@ def test_a_steady_leak_is_named_before_half_the_headroom_is_gone(seed):
 def test_memory_that_levels_off_is_healthy(held):
     job = Job()
     assert not any(job.second(held(at)) for at in range(600))
+
+
+@pytest.mark.parametrize("seconds", [7, 10, 13, 19, 20, 21, 37, 60])
+def test_new_shapes_are_named_however_soon_the_job_ends(seconds):
+    job = Job()
+    for at in range(1, seconds + 1):
+        found = job.second(1.2e9 * at / seconds, steps=1100 // seconds, new_shapes=True, ends=at == seconds)
+    assert list(found) == ["shape_cache"]
+
+
+def test_a_short_job_that_fills_a_cache_is_healthy():
+    job = Job()
+    assert not any(job.second(50e6 * at, ends=at == 12) for at in range(13))
 
 
 def test_a_leak_ends_when_the_cache_is_full_and_a_gpus_is_held_against_the_gpu():

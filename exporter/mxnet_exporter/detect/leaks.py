@@ -15,7 +15,7 @@ ARRAYS, SHAPES, OTHER = "arrays", "shapes", "other"
 _LEAST_BYTES = 50e6
 _STEADY_SECONDS, _SHORT_SECONDS = 37.0, 17.0  # the second where the cause is plain, or the job has ended
 _URGENT_SHARE = 0.2  # of the headroom: a rise shows at least half of what has gone
-_MANY_SHAPES, _ENDLESS_SHAPES = 20, 500
+_MANY_SHAPES, _PLAIN_SHAPES, _ENDLESS_SHAPES = 20, 200, 500
 _EXPLAINED = 0.25  # of the growth
 _FAR_OFF_SECONDS = 7 * 86400
 
@@ -51,8 +51,7 @@ def _leak(condition: Condition, growing: Growing) -> Leak | None:
     rate, is_own = recent.amount / recent.seconds, growing.memory != WORKERS
     ages = [now - moment for moment in condition.growth.new_shapes if is_own and now - moment <= rise.seconds]
     shapes = len(ages) if ages and ages[-1] < rise.seconds / 3 else 0
-    is_short = condition.has_ended or shapes >= _ENDLESS_SHAPES
-    is_steady = rise.seconds >= (_SHORT_SECONDS if is_short else _STEADY_SECONDS) and rise.amount >= _LEAST_BYTES
+    is_steady = rise.seconds >= _least_seconds(condition.has_ended, shapes) and rise.amount >= _LEAST_BYTES
     if not (is_steady or (room is not None and rise.amount > _URGENT_SHARE * (room + rise.amount))):
         return None
     census = condition.growth.census
@@ -64,3 +63,9 @@ def _leak(condition: Condition, growing: Growing) -> Leak | None:
         return Leak(SHAPES, growing, rise, rate, None, shapes)
     holder = next((one for one in own if one.may_hold_more), None)
     return Leak(ARRAYS if holder else OTHER, growing, rise, rate, holder, shapes)
+
+
+def _least_seconds(has_ended: bool, shapes: int) -> float:
+    if has_ended and shapes >= _PLAIN_SHAPES:
+        return 0.0  # nothing more will be seen, and a faster machine only gets there sooner
+    return _SHORT_SECONDS if has_ended or shapes >= _ENDLESS_SHAPES else _STEADY_SECONDS
