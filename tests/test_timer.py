@@ -53,6 +53,25 @@ def test_a_traced_call_has_the_size_of_its_largest_outputs():
         assert max(reader.output_bytes().values()) == 1000 * 25 * 4
 
 
+@in_child
+def test_an_output_that_shrank_gives_back_all_its_memory():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    x, mask = mx.nd.ones((1000, 250)), mx.nd.ones(1000)
+    chosen = mx.sym.contrib.boolean_mask(mx.sym.var("x"), mx.sym.var("mask")) * 2
+    for _ in range(4):
+        executor = chosen.bind(mx.cpu(), {"x": x, "mask": mask})
+        for rows in (1000, 1):
+            mask[:], mask[:rows] = 0, 1
+            executor.forward()[0].wait_to_read()
+        del executor
+    crowd = [mx.nd.ones(1 + size % 7) for size in range(40_000)]  # more than the timer notes the sizes of
+    del crowd
+    mx.nd.waitall()
+    assert flushed(exporter)("memory_used_bytes", device="cpu/0") == 4 * (x.size + mask.size)
+
+
 def test_a_cast_before_a_call_counts_with_it():
     """The call itself takes a thousandth of that. benchmarks/agreement.py has the fine figures."""
     both = against_profiler(sys.executable, "sparse")

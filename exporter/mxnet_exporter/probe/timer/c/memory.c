@@ -2,11 +2,37 @@
 #include "timer.h"
 
 enum { ALLOCATE = 0, FREE = 2, FREE_DIRECTLY = 3 };
+enum { BUCKETS = 1 << 12, WAYS = 4 };
 
 static void *methods[FREE_DIRECTLY + 1];
 static int64_t used[DEVICES];
 
 int64_t memory_in_use(uint32_t device) { return LOAD(used[device]); }
+
+// When an output of dynamic shape shrinks, its handle forgets how much was allocated. So sizes are noted, while there is room.
+typedef struct { void *data; size_t size; } Allocation;
+static Allocation allocations[BUCKETS][WAYS] __attribute__((aligned(64)));
+
+static Allocation *bucket_of(const Handle *handle) { return allocations[mix((uintptr_t)handle->data, 0) % BUCKETS]; }
+
+static void note_size(const Handle *handle) {
+    for (Allocation *one = bucket_of(handle), *end = one + WAYS; one < end; one++) {
+        void *none = NULL;
+        if (LOAD(one->data) || !__atomic_compare_exchange_n(&one->data, &none, handle->data, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) continue;
+        STORE(one->size, handle->size);
+        return;
+    }
+}
+
+static size_t take_size(const Handle *handle) {
+    for (Allocation *one = bucket_of(handle), *end = one + WAYS; one < end; one++) {
+        if (LOAD(one->data) != handle->data) continue;
+        size_t size = LOAD(one->size);
+        PUBLISH(one->data, NULL);
+        return size;
+    }
+    return handle->size;
+}
 
 static void change(const Handle *handle, int64_t bytes) {
     uint32_t index = device_of(handle->context);
@@ -21,14 +47,16 @@ static void change(const Handle *handle, int64_t bytes) {
 
 static void allocate(void *storage, Handle *handle, bool may_fail) {
     ((__typeof__(allocate) *)methods[ALLOCATE])(storage, handle, may_fail);
-    if (handle->data) change(handle, handle->size);
+    if (!handle->data) return;
+    note_size(handle);
+    change(handle, handle->size);
 }
 
 // MXNet 1 passes the handle on the stack, and MXNet 2 by pointer.
 static void release(int method, void *storage, const Handle *pointed, Handle stacked) {
     const Handle *handle = timer_layout.is_version_2 ? pointed : &stacked;
     if (handle->data) {
-        change(handle, -handle->size);
+        change(handle, -take_size(handle));
         remember(handle->data, PRODUCER, 0);
     }
     ((void (*)(void *, const Handle *, Handle))methods[method])(storage, pointed, stacked);
