@@ -86,6 +86,7 @@ SMOKE = """
     mx.profiler.set_config(profile_all=True, aggregate_stats=True)
     mx.profiler.set_state("run")
     net(data).wait_to_read()
+    mx.profiler.set_state("stop")  # or MXNet 2 may hang at exit, with or without us
     mx.profiler.dump()
     assert "FullyConnected" in mx.profiler.dumps()
     print(mx.__version__, *sys.version_info[:2])

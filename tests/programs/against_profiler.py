@@ -61,6 +61,7 @@ mx.profiler.set_state("run")
 for job in sys.argv[1:]:
     gluon(job) if job in HYBRIDIZE else globals()[job]()
 metrics, table = flushed(exporter), json.loads(mx.profiler.dumps(format="json"))
+mx.profiler.set_state("stop")  # or MXNet 2 may hang at exit, with or without us
 assert metrics("exporter_source_up", source="timer")
 calls, seconds = (metrics.by(f"operator_{name}_total", "operator", kind=COMPUTE) for name in ("calls", "seconds"))
 theirs = {}
