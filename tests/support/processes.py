@@ -13,6 +13,7 @@ import sys
 import time
 import traceback
 from contextlib import contextmanager, suppress
+from http.client import IncompleteRead
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -38,12 +39,12 @@ def free_port():
 
 
 def eventually(check, seconds=20):
-    """The first true result of `check`. A refused connection counts as false."""
+    """The first true result of `check`. A connection that is refused or cut off counts as false."""
     deadline = time.monotonic() + seconds
     while True:
         try:
             result = check()
-        except OSError as error:
+        except (OSError, IncompleteRead) as error:
             result, last = None, error
         else:
             last = result
