@@ -61,5 +61,7 @@ def test_deepar_under_run_as_prometheus_sees_it(python, stack):
         == {"train": [40, 640], "validation": [4, 64]}
     )
     layers = last("sum by (layer) (last_over_time(mxnet_layer_seconds[1m]))", "layer")
-    assert len(layers) == 20 and all(name.startswith("deepartrainingnetwork0_") for name in layers)
+    assert all(name.startswith("deepartrainingnetwork0_") for name in layers)
     assert any("lstm" in name for name in layers)
+    # Each scrape has its own slowest layers, so the limit holds at a moment, and not over the minute.
+    assert prometheus.value("max_over_time(count(count by (layer) (mxnet_layer_seconds))[1m:100ms])") == 20
