@@ -10,9 +10,16 @@ import pytest
 import mxnet_exporter
 from support.processes import child_command, in_child, run
 from support.profiles import reported
-from support.scrape import get_json, scrape
+from support.scrape import flushed, get_json, scrape
 
 MODES = ("imperative", "hybridized", "static", "module")
+
+
+@pytest.fixture(autouse=True)
+def steady(monkeypatch):
+    """A window ends where a test flushes, and no call waits for a second thread that has lost its core."""
+    monkeypatch.setenv("MXNET_EXPORTER_INTERVAL", "10")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
 
 
 def forked():
@@ -197,7 +204,7 @@ def test_the_layers_inside_control_flow(mode):
             return self.head(items.sum(axis=0))
 
     loop, data = workloads.loop_in(mode, Looped(), (32, 7, 64)), workloads.batch((32, 7, 64))
-    graph, nodes = layers_after(4, exporter, lambda: loop.train(*data))
+    graph, nodes = layers_after(8, exporter, lambda: loop.train(*data))
     assert nodes["inner"]["calls"] == 7 and nodes["inner"]["backward_seconds"] and graph["attributed_share"] > 0.9
 
 
@@ -313,7 +320,7 @@ def dense_layers(**widths):
     return layers
 
 
-def trained(exporter, loss, *trainers, steps=8):
+def trained(exporter, loss, *trainers):
     import mxnet as mx
 
     x = mx.nd.ones((8, 4))
@@ -325,7 +332,35 @@ def trained(exporter, loss, *trainers, steps=8):
         for trainer in trainers:
             trainer.step(8, ignore_stale_grad=True)
 
-    return layers_after(steps, exporter, step)
+    return layers_after(8, exporter, step)
+
+
+@pytest.mark.parametrize("loop", ["waits", "runs ahead", "infers"])
+@in_child
+def test_a_period_that_ends_amid_a_step_has_only_whole_steps(loop):
+    import time
+
+    import mxnet as mx
+
+    from mxnet_exporter.probe.layers import periods
+
+    graphs, make = [], periods.Periods._graph
+    periods._FEWEST_SECONDS, periods._SHARE_OF_A_CORE = 0, 1
+    periods.Periods._graph = lambda *arguments: graphs.append(make(*arguments)) or graphs[-1]
+    mxnet_exporter.start(port=0, interval=0.05)
+    [layer], net, x = dense_layers(cell=256), mx.gluon.nn.Sequential(), mx.nd.ones((256, 256))
+    net.add(*[layer] * 35)
+    trainer = mx.gluon.Trainer(layer.collect_params(), "sgd")
+    for _ in range(60):
+        with mx.autograd.predict_mode() if loop == "infers" else mx.autograd.record():
+            output = net(x)
+        if loop != "infers":
+            output.backward(), trainer.step(256)
+        if loop != "runs ahead":
+            output.wait_to_read(), time.sleep(0.002)
+    mx.nd.waitall()
+    calls = [node.calls for graph in graphs for node in graph.nodes if node.layer == "cell"]
+    assert len(calls) >= 2 and set(calls) == {35}
 
 
 @pytest.mark.parametrize("hybridize", [False, True])
@@ -337,8 +372,7 @@ def test_a_shared_layer_has_the_inputs_of_all_its_calls_and_each_trainer_its_own
     wide, narrow, shared = *dense_layers(wide=100, narrow=2), mx.gluon.nn.Activation("tanh", prefix="shared_")
     shared.hybridize(hybridize)
     trainers = (mx.gluon.Trainer(layer.collect_params(), "adam") for layer in (wide, narrow))
-    # Too few steps for a period to end among them, which could blur the count of calls.
-    _, nodes = trained(exporter, lambda x: shared(wide(x)).sum() + shared(narrow(x)).sum(), *trainers, steps=4)
+    _, nodes = trained(exporter, lambda x: shared(wide(x)).sum() + shared(narrow(x)).sum(), *trainers)
     assert sorted(zip(nodes["shared"]["inputs"], nodes["shared"]["input_shapes"])) == [
         ("narrow", [8, 2]),
         ("wide", [8, 100]),
@@ -459,3 +493,16 @@ def test_a_sweep_that_uses_up_the_sites_leaves_no_old_network_on_show():
             symbol.simple_bind(mx.cpu(), x=(1,), grad_req="null").forward(is_train=True)
     graph = graph_of("late")
     assert not graph["nodes"] and graph["attributed_share"] is None
+
+
+@in_child
+def test_a_pass_that_finds_no_room_is_counted():
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    x, nets = mx.nd.ones((1, 1)), [mx.gluon.nn.Dense(1, in_units=1) for _ in range(2005)]
+    for net in nets:
+        net.initialize()
+    for net in nets:
+        net(x)
+    assert flushed(exporter)("exporter_source_dropped_total", source="layers") == 5

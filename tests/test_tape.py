@@ -10,7 +10,8 @@ from mxnet_exporter.model.records import Call, Row
 from mxnet_exporter.model.ring import CALL, MARK, TimedCalls, sites_in
 from mxnet_exporter.probe.layers.assembly import calls_per_step
 from mxnet_exporter.probe.timer.ring import CallBudget, RingReader
-from mxnet_exporter.probe.timer.tape import RING, Tape
+from mxnet_exporter.probe.timer.tape import RING, Site, Tape
+from mxnet_exporter.probe.timer.totals import SiteTotals
 from mxnet_exporter.read.ring import TimedCallsReader
 
 pytestmark = pytest.mark.fast
@@ -37,6 +38,30 @@ def test_calls_that_were_written_over_are_left_out():
     reader.advance()
     TAPE.ring_count = RING + 400
     assert len(reader.latest(1000)) == 599 * CALL.size and not reader.gave_all
+
+
+@given(
+    st.lists(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 10**9))), min_size=2), st.integers(0, 9), st.data()
+)
+def test_the_totals_at_a_mark_leave_out_all_later_calls(steps, before_the_end, data):
+    TAPE.ring_count, TAPE.site_count = 2 * RING - before_the_end, 3
+    TAPE.sites[:3] = [Site()] * 3
+    for mark, calls in enumerate(steps):
+        for site, nanoseconds in [*calls, (MARK, 0)]:
+            CALL.pack_into(
+                TAPE.ring, CALL.size * (TAPE.ring_count % RING), 0, 0, nanoseconds // 1000 + 1, site, mark, 0
+            )
+            TAPE.ring_count += 1
+            if site != MARK:
+                TAPE.sites[site].calls += 1
+                TAPE.sites[site].nanoseconds += nanoseconds
+    totals, mark = SiteTotals(TAPE), data.draw(st.integers(0, len(steps) - 1))
+    found = totals.at(mark)
+    for site, (calls, nanoseconds) in enumerate(zip(*found)):
+        true = [time for step in steps[: mark + 1] for own, time in step if own == site]
+        assert calls == len(true) and 0 <= nanoseconds - sum(true) <= 1000 * (TAPE.sites[site].calls - calls)
+    assert totals.at(0) == found  # they never fall
+    assert totals.at(None)[0] == [site.calls for site in TAPE.sites[:3]]
 
 
 @given(st.integers(10, 200_000), st.integers(5, 20_000), st.booleans())

@@ -33,28 +33,32 @@ class Periods:
         self._sites, self._due_at, self._lost_at_start = sites, 0.0, sites.calls_without_room
         self._waiting: deque[Step] = deque(maxlen=_MOST_WAITING)  # for the engine
         self._periods: dict[str, _Period] = {}
-        sites.read_new()
+        self._mark: int | None = None  # of the latest step that is counted
+        sites.read(None)
         for site in sites.by_number.values():  # those of an earlier session, or of the parent process
             site.restart()
 
-    def add_steps(self, steps: Iterable[Step], passed: float, now: float) -> None:
-        """`passed` is the latest mark that the engine has come to."""
+    def add_steps(self, steps: Iterable[Step], passed: int | None, now: float) -> None:
+        """`passed` is the latest mark that the engine has come to, or None if it has done all its work."""
         self._waiting += steps
-        while self._waiting and self._waiting[0].mark <= passed:
+        while self._waiting and (passed is None or self._waiting[0].mark <= passed):
             step = self._waiting.popleft()
+            self._mark = step.mark
             if step.phase not in self._periods:
                 self._periods[step.phase] = _Period(now, False, self._lost_at_start)
             period = self._periods[step.phase]
             period.steps += 1
             if len(period.shapes) < _MOST_SHAPES:
                 period.shapes[step.size, step.shape] += 1
+        if passed is None:  # what its last step did not wait for counts too
+            self._mark = None
 
     def graphs(self, phase_of: Callable[[Pass], str], now: float, at_once: bool) -> list[LayerTimes]:
         due = [phase for phase, period in self._periods.items() if period.has_news]
         if not due or (now < self._due_at and not at_once):
             return []
         began = time.thread_time()
-        self._sites.read_new()
+        self._sites.read(self._mark)
         graphs = [self._graph(phase, phase_of, now) for phase in due]
         self._due_at = now + (time.thread_time() - began) / _SHARE_OF_A_CORE
         has_lost = self._sites.calls_without_room > self._lost_at_start  # then an empty graph ends an old network's
@@ -62,7 +66,7 @@ class Periods:
 
     def _graph(self, phase: str, phase_of: Callable[[Pass], str], now: float) -> LayerTimes:
         period, by_pass = self._periods[phase], self._sites.by_pass
-        sites = [site for kind, own in by_pass.items() if phase_of(kind) == phase for site in own if site.calls]
+        sites = [site for kind, own in by_pass.items() if phase_of(kind) == phase for site in own if site.calls > 0]
         sites.sort(key=lambda site: site.number)
         _, shape = max(period.shapes, key=lambda one: (period.shapes[one], one))
         times, period.steps_shown = LayerTimes(phase, shape, period.steps), period.steps

@@ -7,6 +7,7 @@ from typing import Callable, NamedTuple, Sequence
 
 from ..timer.passes import NAMELESS, Pass, Passes
 from ..timer.tape import OPERATORS, Array, Input, Tape
+from ..timer.totals import SiteTotals
 
 _LONGEST_LIST = 8192
 
@@ -49,7 +50,7 @@ def _usual(counts: Sequence[tuple[int, SiteInput]]) -> SiteInput:
 
 
 class Site:
-    """Its calls and their time are those since `restart`."""
+    """Its calls and their time are those from `restart` to the latest reading."""
 
     def __init__(self, tape: Tape, number: int, operator: tuple[str, str], kind: Pass) -> None:
         record = self._record = tape.sites[number]
@@ -61,15 +62,15 @@ class Site:
         attributes = (line.partition("=") for line in tape.text(record.attributes, _LONGEST_LIST).splitlines())
         self.layout = next((value for key, _, value in attributes if key == "layout" and value != "None"), None)
         self.inputs: list[SiteInput] = []
-        self._calls_before = self._nanoseconds_before = 0
+        self.totals = self._before = 0, 0  # calls and nanoseconds
 
     @property
     def calls(self) -> int:
-        return int(self._record.calls - self._calls_before)
+        return self.totals[0] - self._before[0]
 
     @property
     def seconds(self) -> float:
-        return float(self._record.nanoseconds - self._nanoseconds_before) / 1e9
+        return (self.totals[1] - self._before[1]) / 1e9
 
     @property
     def has_repeated(self) -> bool:
@@ -101,7 +102,7 @@ class Site:
         return uses or [Use(self.calls, *self.usual_arrays())]
 
     def restart(self) -> None:
-        self._calls_before, self._nanoseconds_before = self._record.calls, self._record.nanoseconds
+        self._before = self.totals
         for one in self.inputs:
             one.restart()
 
@@ -110,14 +111,22 @@ class Sites:
     def __init__(self, tape: Tape, name_of: Callable[[int], tuple[str, str]]) -> None:
         self.by_number: dict[int, Site] = {}
         self.by_pass: dict[Pass, list[Site]] = {}
-        self._tape, self._name_of = tape, name_of
+        self._tape, self._name_of, self._totals = tape, name_of, SiteTotals(tape)
         self._sites, self._inputs = OPERATORS, 1
 
     @property
     def calls_without_room(self) -> int:
-        return int(self._tape.calls_without_site)
+        """A pass that found none counts as one."""
+        return int(self._tape.calls_without_site) + Passes.without_room
 
-    def read_new(self) -> None:
+    def read(self, mark: int | None) -> None:
+        """As they were when the engine passed `mark`, or else as they are."""
+        calls, nanoseconds = self._totals.at(mark)
+        self._read_new()
+        for number in range(OPERATORS, len(calls)):
+            self.by_number[number].totals = calls[number], nanoseconds[number]
+
+    def _read_new(self) -> None:
         tape, inputs = self._tape, self._tape.input_count  # first, so that each one's site is there
         for number in range(self._sites, tape.site_count):
             record = tape.sites[number]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from math import inf
 from typing import Any
 
 from ...model.window import INFERENCE, TRAIN, VALIDATION, Window
@@ -13,7 +12,7 @@ from ..patches import Patches
 from ..timer.passes import FORWARD, Pass, Passes
 from .source import Source
 
-_NO_ROOM = "Some calls have no layer: the job has run more nodes than the timer has room for."
+_NO_ROOM = "Some calls have no layer: the job has run more nodes or networks than the timer has room for."
 
 
 class LayersSource(Source):
@@ -26,9 +25,10 @@ class LayersSource(Source):
         if job.settings.layers == "off" or not mx.__version__.startswith("1"):
             return
         if job.timer and job.gains:
-            self._tape, self._periods = job.timer.tape, Periods(Sites(job.timer.tape, job.gains.name_of))
+            self._tape, self._sites = job.timer.tape, Sites(job.timer.tape, job.gains.name_of)
+            self._periods = Periods(self._sites)
             self._passes = job.recorder.passes = Passes(job.timer)
-            self._lost_before, job.layers = self._tape.calls_without_site, self._periods.layers
+            self._lost_before, job.layers = self._sites.calls_without_room, self._periods.layers
         else:
             self._symbols = job.recorder.symbols = Symbols(mx)
         self.present = True
@@ -39,9 +39,9 @@ class LayersSource(Source):
             window.graphs = self._symbols.graphs(window.steps, window.elapsed)
             return True
         at_once = job.flushing or window.final
-        self._periods.add_steps(window.steps, inf if job.flushing else self._tape.mark, window.elapsed)
+        self._periods.add_steps(window.steps, None if job.flushing else self._tape.mark, window.elapsed)
         window.graphs = self._periods.graphs(self._phase_of, window.elapsed, at_once)
-        lost = job.health(self.name).dropped = self._tape.calls_without_site - self._lost_before
+        lost = job.health(self.name).dropped = self._sites.calls_without_room - self._lost_before
         window.notes += [_NO_ROOM] * bool(lost)
         return True
 

@@ -26,6 +26,7 @@ class Passes:
     """The tape outlives a session, and so do the numbers of its passes."""
 
     by_number: dict[int, Pass] = {}
+    without_room = 0
     _numbers: dict[tuple[Any, ...], int] = {}
     _unused = itertools.count(4, 4)  # the timer reads the stage from the lowest bits
 
@@ -42,6 +43,8 @@ class Passes:
             number = next(self._unused) + (facts[0] == BACKWARD) + 2 * (facts[0] == UPDATE and len(facts) > 2)
             self.by_number[number] = Pass(*facts)
             number = self._numbers.setdefault(facts, number)
+        if not number:
+            Passes.without_room += 1
         self._timer.set_pass(number)
 
     def begin_forward(self, call: Forward, phase: str | None) -> None:
