@@ -28,8 +28,8 @@ def test_two_gpus(fake_driver):
     exporter = mxnet_exporter.start(port=0)
     once(exporter, "gpu_pcie_receive_bytes_per_second", 18e6)
     Path(fake_driver, "xid").touch()
-    time.sleep(1)
-    metrics = flushed(exporter)
+    eventually(lambda: flushed(exporter)("gpu_xid_timestamp_seconds"))
+    metrics = eventually(lambda: (seen := flushed(exporter))("gpu_observed_seconds_total", gpu="0") and seen)
     first = {"gpu": "0", "uuid": "GPU-aaaa", "device": "gpu/0"}
     for name, value in {
         "utilization_ratio": 0.9,

@@ -147,18 +147,23 @@ def test_an_exception_in_a_source(source):
 
     step = workloads.make("tiny_mlp")
 
-    def health(wanted):
-        for _ in range(10):
-            assert step() > 0
-        metrics = scrape(exporter.url)
-        return metrics("exporter_source_up", source=source) == wanted and metrics
+    def seen_once(holds):
+        """A source that tries again may be up for a moment, so all that is asked of it comes from one scrape."""
+
+        def check():
+            for _ in range(10):
+                assert step() > 0
+            metrics = scrape(exporter.url)
+            up, errors = (metrics(f"exporter_source_{name}", source=source) for name in ("up", "errors_total"))
+            return holds(up, errors, metrics("operator_calls_total") or 0) and metrics
+
+        return eventually(check, 40)
 
     with mock.patch(f"mxnet_exporter.{BREAKABLE[source]}", side_effect=RuntimeError("planted")):
-        eventually(lambda: (health(0) or (lambda *_, **__: 0))("exporter_source_errors_total", source=source) >= 2, 40)
-        others = health(0).by("exporter_source_up", "source")
-    assert [name for name, up in others.items() if not up] == [source]
-    calls = eventually(lambda: health(1), 40)("operator_calls_total") or 0
-    eventually(lambda: (health(1)("operator_calls_total") or 0) > calls)
+        broken = seen_once(lambda up, errors, _: up == 0 and errors >= 2)
+    assert [name for name, up in broken.by("exporter_source_up", "source").items() if not up] == [source]
+    before = seen_once(lambda up, *_: up == 1)("operator_calls_total") or 0
+    seen_once(lambda up, _, calls: up == 1 and calls > before)
     assert [str(record.exc_info[1]) for record in said if "planted" in record.getMessage()] == ["planted"]
 
 
