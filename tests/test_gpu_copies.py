@@ -38,8 +38,7 @@ def test_any_use_of_a_kvstore(gpu_python):
     assert all(sum(result["true"].values()) > 1e7 for result in results)
 
 
-def test_files_and_graphs(gpu_python, monkeypatch):
-    monkeypatch.setenv("MXNET_MKLDNN_ENABLED", "0")  # a graph split across devices can fail MXNet's check of layouts
+def test_files_and_graphs(gpu_python):
     names = ("checkpoints", "parameter_files", "within", "split_blocks", "split_symbol", "odds_and_ends", "compressed")
     saved, parameters, within, blocks, symbol, _, compressed = measured(gpu_python, *([name] for name in names))
     assert saved["reasons"] == {"gpu_to_cpu checkpoint": 2e7, "cpu_to_gpu checkpoint": 3e7}

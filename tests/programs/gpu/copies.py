@@ -14,6 +14,7 @@ import standin
 from support.scrape import flushed
 
 BATCH = np.ones((64, 1024), "float32")
+del mx.kv.KVStore.__del__  # MXNet's queued compression points into its kvstore, and would outlive it
 
 
 def network(gpus=None):
