@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import servers
-from support.processes import ROOT, eventually, free_port, running, script
+from support.processes import ROOT, eventually, free_port, run, running, script
 from support.scrape import get_json, scrape
 from support.watching import graph_on_gpus, watched, watching
 
@@ -110,6 +110,28 @@ def test_out_of_memory(gpu_python, monkeypatch, words):
     assert next(iter(evidence["largest_layers"])) == "dense1"
     if "asked" not in words:
         assert 1.5e9 < evidence["arrays_bytes"] < int(done.stdout) * 1.001
+
+
+def test_out_of_memory_while_a_window_is_being_read(gpu_python, monkeypatch):
+    monkeypatch.setenv("STANDIN_MEMORY_MB", "2000")
+    program = script(
+        """
+        import contextlib, mxnet as mx, mxnet_exporter
+        from mxnet_exporter.probe.sources.process import ProcessSource
+        exporter, read = mxnet_exporter.start(port=0, report="report.json"), ProcessSource.read
+        mx.nd.ones(1, mx.gpu()), exporter.flush()
+        def fail_and_read(source, window):
+            ProcessSource.read = read
+            with contextlib.suppress(mx.MXNetError):
+                mx.nd.empty(250_000_000, mx.gpu()), mx.nd.empty(500_000_000, mx.gpu())
+            return read(source, window)
+        ProcessSource.read = fail_and_read
+        exporter.flush()
+        """
+    )
+    run(gpu_python, program)
+    [profile] = json.loads(Path("report.json").read_text())["profiles"]
+    assert profile["diagnoses"][0]["evidence"]["arrays_bytes"] == pytest.approx(1e9, rel=0.01)
 
 
 def test_out_of_memory_at_the_first_call(gpu_python, monkeypatch):

@@ -8,9 +8,10 @@ from .source import Source
 
 # Attached and read in this order. The profiler stands in for a timer that could not attach. The steps need the
 # inferences' ends, and the next three need the steps. The ring needs the layers and the ranges.
-# Progress needs the process's CPU time.
+# Progress needs the process's CPU time. Memory is read after a failure to allocate, so that its peak includes that.
 _MODULES = (
     "freeing",
+    "out_of_memory",
     "timer",
     "profiler",
     "inferences",
@@ -27,7 +28,6 @@ _MODULES = (
     "stacks",
     "census",
     "gpus",
-    "out_of_memory",
     "kvstore_rank",
     "overhead",
 )  # fmt: skip
