@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 from mxnet_exporter.live.counting import untraced_rows
 from mxnet_exporter.model.records import Call, Row
 from mxnet_exporter.model.ring import CALL, MARK, TimedCalls, sites_in
+from mxnet_exporter.probe.layers import sites
 from mxnet_exporter.probe.layers.assembly import calls_per_step
+from mxnet_exporter.probe.timer.passes import FORWARD, Pass
 from mxnet_exporter.probe.timer.ring import CallBudget, RingReader
-from mxnet_exporter.probe.timer.tape import RING, Site, Tape
+from mxnet_exporter.probe.timer.tape import RING, Input, Site, Tape
 from mxnet_exporter.probe.timer.totals import SiteTotals
 from mxnet_exporter.read.ring import TimedCallsReader
 
@@ -62,6 +64,16 @@ def test_the_totals_at_a_mark_leave_out_all_later_calls(steps, before_the_end, d
         assert calls == len(true) and 0 <= nanoseconds - sum(true) <= 1000 * (TAPE.sites[site].calls - calls)
     assert totals.at(0) == found  # they never fall
     assert totals.at(None)[0] == [site.calls for site in TAPE.sites[:3]]
+
+
+def test_calls_after_a_periods_last_step_take_their_inputs_into_the_next():
+    TAPE.sites[1] = Site(calls=101)
+    site = sites.Site(TAPE, 1, ("dot", "cpu/0"), Pass(FORWARD, None))
+    site.inputs = [sites.SiteInput(TAPE, Input(calls=calls)) for calls in (1, 50, 50)]
+    site.totals = 91, 0
+    site.restart()
+    site.totals = 101, 0  # the job has ended
+    assert (site.calls, [one.calls for one in site.inputs]) == (10, [0, 5, 5])
 
 
 @given(st.integers(10, 200_000), st.integers(5, 20_000), st.booleans())

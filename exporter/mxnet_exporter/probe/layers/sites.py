@@ -34,8 +34,8 @@ class SiteInput:
     def size(self) -> int:
         return sum(prod(array.shape or ()) for array in self.arrays[0])
 
-    def restart(self) -> None:
-        self._calls_before = self._record.calls
+    def restart(self, kept_share: float) -> None:
+        self._calls_before = self._record.calls - round(kept_share * self.calls)
 
 
 class Use(NamedTuple):
@@ -102,9 +102,11 @@ class Site:
         return uses or [Use(self.calls, *self.usual_arrays())]
 
     def restart(self) -> None:
-        self._before = self.totals
+        """Calls since the reading begin the next period. Their inputs are taken to be like this period's."""
+        later = self._record.calls - self.totals[0]
+        share, self._before = later / max(self.calls + later, 1), self.totals
         for one in self.inputs:
-            one.restart()
+            one.restart(share)
 
 
 class Sites:
