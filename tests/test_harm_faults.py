@@ -147,23 +147,19 @@ def test_an_exception_in_a_source(source):
 
     step = workloads.make("tiny_mlp")
 
-    def seen_once(holds):
+    def health(wanted, least_errors=0):
         """A source that tries again may be up for a moment, so all that is asked of it comes from one scrape."""
-
-        def check():
-            for _ in range(10):
-                assert step() > 0
-            metrics = scrape(exporter.url)
-            up, errors = (metrics(f"exporter_source_{name}", source=source) for name in ("up", "errors_total"))
-            return holds(up, errors, metrics("operator_calls_total") or 0) and metrics
-
-        return eventually(check, 40)
+        for _ in range(10):
+            assert step() > 0
+        metrics = scrape(exporter.url)
+        up, errors = (metrics(f"exporter_source_{name}", source=source) for name in ("up", "errors_total"))
+        return up == wanted and errors >= least_errors and metrics
 
     with mock.patch(f"mxnet_exporter.{BREAKABLE[source]}", side_effect=RuntimeError("planted")):
-        broken = seen_once(lambda up, errors, _: up == 0 and errors >= 2)
-    assert [name for name, up in broken.by("exporter_source_up", "source").items() if not up] == [source]
-    before = seen_once(lambda up, *_: up == 1)("operator_calls_total") or 0
-    seen_once(lambda up, _, calls: up == 1 and calls > before)
+        others = eventually(lambda: health(0, least_errors=2), 40).by("exporter_source_up", "source")
+    assert [name for name, up in others.items() if not up] == [source]
+    calls = eventually(lambda: health(1), 40)("operator_calls_total") or 0
+    eventually(lambda: (health(1)("operator_calls_total") or 0) > calls)
     assert [str(record.exc_info[1]) for record in said if "planted" in record.getMessage()] == ["planted"]
 
 
