@@ -11,7 +11,7 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 from setuptools.command.editable_wheel import editable_wheel
 
-TIMER = Path("mxnet_exporter/probe/timer")
+TIMER = Path("mxnet_exporter/job")
 HAS_TIMER = sysconfig.get_platform() == "linux-x86_64" and sys.maxsize > 2**32
 # Zig's C compiler comes as a Python package, and can link against an older glibc than this machine's.
 COMPILE = [

@@ -14,9 +14,9 @@ import urllib.request
 
 import msgspec
 import psutil
-
 from mxnet_exporter.spool.directory import RunDirectory
 from mxnet_exporter.spool.writer import SpoolWriter
+
 from synthetic import windows
 
 TRAINERS, OPERATORS, STEPS = 8, 50, 250  # 12,500 calls a second each

@@ -22,11 +22,11 @@ from typing import List, Optional, Tuple
 import msgspec
 
 from jobs import CONFORMANCE, ROOT, python_for
+from mxnet_exporter.analysis.stats.engine_steps import MarkedSteps, by_start, is_judged
+from mxnet_exporter.analysis.windows.maker import Cursor, WindowMaker
 from mxnet_exporter.model.kinds import live_name
-from mxnet_exporter.model.window import Step, Window
-from mxnet_exporter.read.ring import TimedCallsReader
-from mxnet_exporter.spool.reader import file_chunks
-from mxnet_exporter.stats.engine_steps import MarkedSteps, is_judged
+from mxnet_exporter.model.window import Step
+from recordings import readings_in
 
 FOLDER = ROOT / "tests/data/corpus"
 OURS = ("mlp", "small_resnet", "bucketed_lstm", "validation", "custom", "buckets-600")
@@ -81,36 +81,42 @@ def surroundings():
         yield Path(folder), {**os.environ, **paths, "OMP_NUM_THREADS": "1", "MPLBACKEND": "Agg"}
 
 
-def read_windows(spool):
-    for path in sorted(spool.glob("run-*/*.window")):
-        yield path, msgspec.json.decode(path.read_bytes(), type=Window)
+def windows_in(spool):
+    """Those that are new each time, with their calls."""
+    maker = None
+    for readings in readings_in(spool):
+        maker = maker or (readings and WindowMaker(readings[0], Cursor()))
+        yield [made for reading in readings for made in maker.add(reading)]
 
 
 def run_into(spool, job, is_noisy, environment, seconds, start):
-    settings = ["--spool", spool, "--spool-limit", "20GB", "--mode", "full", "--layers", "off", "--interval", "0.25"]
+    settings = ["--spool", spool, "--spool-limit", "200MB", "--mode", "full", "--layers", "off", "--interval", "0.25"]
     command = [python_for(job), "-m", "mxnet_exporter", "run", *settings, HERE / "jobs.py", job]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen(command, cwd=spool.parent, env=environment, **quiet)
     try:
-        while not any(window.steps for _, window in read_windows(spool)):
+        coming, made = windows_in(spool), []
+        while not any(one.window.steps for one in made):
             assert process.poll() is None, f"{job} ended before its first step"
-            time.sleep(0.5)
+            made += next(coming)
         start.wait(300)  # a job that outlived its crowd would record a change of speed
         noise = is_noisy and subprocess.Popen([sys.executable, HERE / "noise.py", str(seconds)])
-        time.sleep(seconds)
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            made += next(coming)
     finally:
         process.kill()
         process.wait()
     if noise:
         noise.wait()
+    return [(one.trace, one.window) for one in made]
 
 
 def rounded(duration):
     return round(1.08 ** round(math.log(max(duration, 1), 1.08)))
 
 
-def recording_of(spool):
-    windows = list(read_windows(spool))
+def recording_of(windows):
     steps = {step.mark: step for _, window in windows for step in window.steps}
     pairs = (pair for _, window in windows for pair in zip(window.wait_samples, window.wait_samples[1:]))
     waits = [(moment, after - before) for (_, before), (moment, after) in pairs]
@@ -120,12 +126,11 @@ def recording_of(spool):
     def within(items, start, end):
         return items[bisect_right(items, (start, math.inf)) : bisect_right(items, (end, math.inf))]
 
-    for path, window in windows:
-        if not window.traced or calls_kept > MOST_CALLS:
+    for trace, window in windows:
+        if window.partly_traced or not window.traced or calls_kept > MOST_CALLS:
             marked.interrupt()
             continue
-        batches = TimedCallsReader().read(file_chunks(str(path.with_suffix(".trace"))))
-        for whole in marked.split([call for batch in batches for call in batch.calls], steps):
+        for whole in marked.split(sorted(trace.calls, key=by_start), steps):
             calls = [call for call in whole.calls if is_judged(call.name)]
             follows = previous and previous.step.number + 1 == whole.step.number
             start = previous.end if follows else whole.end - round(1e6 * whole.step.seconds)
@@ -147,8 +152,7 @@ def recording_of(spool):
 def record(name, seconds, start):
     job, company = name.split(".")
     with surroundings() as (folder, environment):
-        run_into(folder / "spool", job, company == "noisy", environment, seconds, start)
-        recording = recording_of(folder / "spool")
+        recording = recording_of(run_into(folder / "spool", job, company == "noisy", environment, seconds, start))
     size = (FOLDER / f"{name}.xz").write_bytes(lzma.compress(msgspec.msgpack.encode(recording)))
     calls, length = (sum(each) for each in zip(*((len(one.kinds), one.length / 1e6) for one in recording.steps)))
     print(f"{name}: {len(recording.steps)} steps, {calls} calls, {length:.0f} s, {size} B", flush=True)

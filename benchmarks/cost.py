@@ -35,7 +35,7 @@ STRETCHES = 8  # of each round
 SUSPENDABLE_WATCH = """
 import signal, sys
 from mxnet_exporter.cli import main
-from mxnet_exporter.live import spooled, spooled_run
+from mxnet_exporter.analysis.live import spooled, spooled_run
 from mxnet_exporter.watch import command
 command._TAKEN.remove(signal.SIGCONT)
 spooled._CALM_PAUSE_SECONDS *= 2

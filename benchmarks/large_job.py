@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 
-from mxnet_exporter.live.run import Run
+from mxnet_exporter.analysis.live.run import Run
 from mxnet_exporter.metrics.exposition import exposition
 from mxnet_exporter.model.records import CHUNK_BYTES
 from mxnet_exporter.serve import service as serving

@@ -24,7 +24,7 @@ def main(rounds):
         step()
         exporter.flush()
         began = time.thread_time()
-        exporter._session.service.answer("GET", path, query)
+        exporter._service.answer("GET", path, query)
         return time.thread_time() - began
 
     until = time.monotonic() + 20

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from msgspec import structs
 
 from faults import is_about, planter
-from mxnet_exporter.detect.detector import Detector
-from mxnet_exporter.detect.judging import Judging
-from mxnet_exporter.live.counting import untraced_rows
+from mxnet_exporter.analysis.detect.detector import Detector
+from mxnet_exporter.analysis.detect.judging import Judging
+from mxnet_exporter.analysis.live.counting import untraced_rows
+from mxnet_exporter.analysis.tape.ring import CallBudget
 from mxnet_exporter.model.records import Call, Row
 from mxnet_exporter.model.report import INTERMITTENT, LARGER_INPUT
 from mxnet_exporter.model.window import STEP_MARK, Window
-from mxnet_exporter.probe.timer.ring import CallBudget
 
 AFTERMATH = 60  # seconds for which a replay goes on, once its fault is named, to see any second verdict
 FIRST_WINDOW = 0.1  # seconds of steps, since a job spends most of its first window starting

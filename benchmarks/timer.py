@@ -10,11 +10,11 @@ import sys
 import time
 
 import mxnet as mx
-
-import workloads
 from mxnet_exporter.probe.timer.gains import Gains
 from mxnet_exporter.probe.timer.passes import Passes
 from mxnet_exporter.probe.timer.timer import Timer
+
+import workloads
 from paired import shown
 
 

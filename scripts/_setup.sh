@@ -12,7 +12,7 @@ find_python() {
         2>/dev/null && return
     done
   done
-  echo "Fetching Python $1, since MXNet does not run on newer ones." >&2
+  echo "Fetching Python $1." >&2
   local uv
   uv=$(command -v uv) || {
     uv=.tools/uv/bin/uv
@@ -32,12 +32,13 @@ find_python() {
 make_venv() {
   local venv=.venvs/$1 versions=$2 python stamp
   shift 2
-  stamp=$(echo "$PWD $*" | cat - setup.cfg setup.py exporter/mxnet_exporter/probe/timer/c/* | cksum)
+  stamp=$(echo "$PWD $*" | cat - setup.cfg setup.py exporter/mxnet_exporter/job/c/* | cksum)
   [ "$(cat "$venv/stamp" 2>/dev/null)" = "$stamp" ] && return
   # shellcheck disable=SC2086
   python=$(find_python $versions) || exit 1
   echo "Setting up $venv (once)." >&2
   "$python" -m venv --clear "$venv" || exit 1
+  [ "$versions" != 3.6 ] || "$venv/bin/python" -m pip install -q "pip>=21"  # its own knows no manylinux2014
   "$venv/bin/python" -m pip install -q --disable-pip-version-check "$@" || exit 1
   echo "$stamp" > "$venv/stamp"
 }

@@ -28,7 +28,7 @@ def first_diagnosis(watch, is_complete, seconds=120):
     return diagnosis
 
 
-@pytest.mark.flaky
+@pytest.mark.alone
 def test_a_network_that_is_cast_to_float64(monkeypatch):
     monkeypatch.setenv("OPENBLAS_CORETYPE", "Prescott")  # as on a CPU that OpenBLAS does not know; on others it is 2x
     with watching(sys.executable, PROGRAMS / "causes/stays_slower.py", 10, 200) as watch:
@@ -37,7 +37,7 @@ def test_a_network_that_is_cast_to_float64(monkeypatch):
     assert "changed from float32 to float64" in diagnosis["advice"]
 
 
-@pytest.mark.flaky
+@pytest.mark.alone
 def test_a_batch_that_grows_with_every_epoch():
     with watching(sys.executable, PROGRAMS / "causes/slower_every_epoch.py", 200) as watch:
         diagnosis = first_diagnosis(watch, bool)
@@ -53,7 +53,7 @@ def test_denormal_weights_are_seen_in_their_layer():
     assert shares == {"conv0": 0, "conv1": 1, "conv2": 0} and {node["dtype"] for node in nodes} == {"float32"}
 
 
-@pytest.mark.flaky
+@pytest.mark.alone
 def test_one_slow_gpu_of_four(gpu_python):
     with watching(gpu_python, PROGRAMS / "gpu/slow_gpu.py") as watch:
         diagnosis = first_diagnosis(watch, bool)

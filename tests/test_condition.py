@@ -9,16 +9,16 @@ import weakref
 
 import pytest
 
-from mxnet_exporter.live.run import Run
+from mxnet_exporter.analysis.live.run import Run
+from mxnet_exporter.analysis.parts.split import Seen, Splitter
+from mxnet_exporter.analysis.stats.condition import Peer
+from mxnet_exporter.analysis.steps.spans import Backward, Fetch, Read
+from mxnet_exporter.host.limits import memory_headroom
+from mxnet_exporter.job.collector import Collections
+from mxnet_exporter.job.frames import stacks_of
 from mxnet_exporter.model.records import TraceBatch
-from mxnet_exporter.model.vitals import Drought, Lag, Place, Spent, Standstill, Use, Vitals
+from mxnet_exporter.model.vitals import Lag, MissingUpdates, Place, Spent, Standstill, Use, Vitals
 from mxnet_exporter.model.window import GpuReading, RunInfo, Step, Window
-from mxnet_exporter.probe.limits import memory_headroom
-from mxnet_exporter.probe.loop.spans import Backward, Fetch, Read
-from mxnet_exporter.probe.parts.collections import Collections
-from mxnet_exporter.probe.parts.split import Seen, Splitter
-from mxnet_exporter.probe.stacks.frames import stacks_of
-from mxnet_exporter.stats.condition import Peer
 from support.processes import in_child
 from support.profiles import table
 from support.scrape import metrics_of
@@ -137,7 +137,7 @@ def test_a_rank_that_waits_for_a_working_peer_does_not_hang(peer, awaited):
 
 @pytest.mark.parametrize("usual, expected", [(1, True), (400, False), (None, False)])
 def test_gradients_that_add_up_are_no_missing_update(usual, expected):
-    assert ("no_update" in Job().second(drought=Drought(500, 25, usual, HERE, True))) is expected
+    assert ("no_update" in Job().second(missing_updates=MissingUpdates(500, 25, usual, HERE, True))) is expected
 
 
 def test_a_queue_that_drains_now_and_then_is_a_backlog_only_the_first_time():
@@ -178,13 +178,13 @@ def test_collections_are_timed_without_python_code():
     collections, calls = Collections(), []
     sys.setprofile(lambda frame, event, _: calls.append(event))
     try:
-        before = time.perf_counter()
+        before = time.monotonic()
         gc.collect()
     finally:
         sys.setprofile(None)
         collections.close()
     *_, (began, ended) = collections.take()
-    assert before < began < ended < time.perf_counter() and "call" not in calls
+    assert before < began < ended < time.monotonic() and "call" not in calls
 
 
 def test_reading_another_threads_stack_never_starts_a_collection():
@@ -243,4 +243,4 @@ def test_headroom_is_that_of_the_tightest_limit_with_cached_files(tmp_path, line
     for name, text in {**files, **stat, "membership": line}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}")
-    assert memory_headroom(tmp_path, tmp_path / "membership") == 250
+    assert memory_headroom(tmp_path / "membership", tmp_path) == 250

@@ -14,6 +14,8 @@ from support.manifests import CHART, built, of_kind, templated
 from support.processes import ROOT, eventually, free_port, need, run
 from support.scrape import get_json
 
+pytestmark = pytest.mark.slow
+
 EVERYTHING = {
     "job": {"enabled": True, "workers": 2, "podSpec": {"nodeSelector": {"gpu": "yes"}}},
     "serving": {"enabled": True, "env": [{"name": "OMP_NUM_THREADS", "value": "1"}]},

@@ -7,16 +7,16 @@ import msgspec
 import pytest
 from msgspec import structs
 
-from mxnet_exporter.detect.advice import HealthySelf
-from mxnet_exporter.detect.culprit import culprit
-from mxnet_exporter.detect.detector import Detector
-from mxnet_exporter.detect.verdicts import Excess
-from mxnet_exporter.live.run import Run
+from mxnet_exporter.analysis.detect.advice import HealthySelf
+from mxnet_exporter.analysis.detect.culprit import culprit
+from mxnet_exporter.analysis.detect.detector import Detector
+from mxnet_exporter.analysis.detect.verdicts import Excess
+from mxnet_exporter.analysis.live.run import Run
+from mxnet_exporter.analysis.stats.graph import TimedGraph
+from mxnet_exporter.analysis.stats.graphs import Graphs
 from mxnet_exporter.model.records import Call, TraceBatch
 from mxnet_exporter.model.shapes import sizes_in
 from mxnet_exporter.model.window import STEP_MARK, GpuReading, LayerMap, Node, RunInfo, Step, Visit, Window
-from mxnet_exporter.stats.graph import TimedGraph
-from mxnet_exporter.stats.graphs import Graphs
 from support.profiles import table
 from support.scrape import metrics_of
 

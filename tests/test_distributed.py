@@ -60,7 +60,7 @@ def cluster_of_three():
     }
 
 
-@pytest.mark.flaky
+@pytest.mark.alone
 def test_the_straggler_alert_names_the_slow_rank_only(stack):
     ports = consecutive_free_ports(3)
     cluster = {**cluster_of_three(), "DMLC_JOB_CLUSTER": "local", "MXNET_EXPORTER_PORT": str(ports[0])}

@@ -28,7 +28,7 @@ def test_the_metrics_reference():
 
 def test_the_settings_reference():
     listed = {row[0]: row[2] for row in rows("settings.md") if len(row) == 3}
-    assert listed == {name: field.metadata["help"] for name, field in FIELDS.items()}
+    assert listed == {name: field.help for name, field in FIELDS.items()}
 
 
 def anchors(page):

@@ -18,7 +18,7 @@ from support.scrape import get, get_json
 def train_and_keep_mxnets_tables(port):
     import mxnet as mx
 
-    from mxnet_exporter.probe.mxnet.profiler import Profiler
+    from mxnet_exporter.job.profiler.profiler import Profiler
 
     tables, read = [], Profiler.table
     Profiler.table = lambda *arguments, **named: tables.append(read(*arguments, **named)) or tables[-1]
@@ -88,7 +88,7 @@ def rnn_that_spikes_on_the_same_input(port):
         ("same input", "MXNetOperatorSpiking", "page", "RNN", "now and then"),
     ],
 )
-@pytest.mark.flaky
+@pytest.mark.alone
 def test_a_real_slowdown_reaches_alertmanager_by_name(stack, fault, alert, receiver, operator, words):
     port = free_port()
     alertmanager = stack.enter_context(servers.alertmanager())
@@ -185,7 +185,7 @@ def on_the_profiler(port):
         time.sleep(0.1)
 
 
-@pytest.mark.flaky
+@pytest.mark.alone
 def test_every_query_of_every_panel_and_rule_returns_data(stack, fake_driver):
     *ports, server, profiled = (free_port() for _ in range(4))
     (fake_driver / "xid").touch()

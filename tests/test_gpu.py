@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 import mxnet_exporter
-from mxnet_exporter.probe.nvml.mapping import visible_gpus
+from mxnet_exporter.host.nvml.mapping import visible_gpus
 from support.processes import COMMAND, eventually, in_child, need, run, script
 from support.scrape import flushed
 from test_live_metrics import dots
@@ -59,7 +59,7 @@ def test_two_gpus(fake_driver):
     run(need("promtool"), "check", "metrics", input=metrics.text)
     Path(fake_driver, "idle").touch()
     assert once(exporter, "gpu_utilization_ratio", 0, gpu="1")("gpu_utilization_peak_ratio", gpu="1") == 0.2
-    with mock.patch("mxnet_exporter.stats.snapshot.Snapshot.is_stale", True):
+    with mock.patch("mxnet_exporter.analysis.stats.snapshot.Snapshot.is_stale", True):
         left = {sample.name for sample in flushed(exporter).samples if sample.name.startswith("mxnet_gpu_")}
     assert left == {"mxnet_gpu_in_use", "mxnet_gpu_ecc_errors_total", "mxnet_gpu_xid_timestamp_seconds"}
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mxnet_exporter.detect.diagnoses import diagnosed
+from mxnet_exporter.analysis.detect.diagnoses import diagnosed
 from mxnet_exporter.model.records import Copy
 from mxnet_exporter.model.report import Profile
 from support.processes import ROOT, run

@@ -20,7 +20,7 @@ def uuid_of(card):
 
 
 @pytest.mark.parametrize("words", ["resnet", "resnet amp", "lstm", "lstm module"])
-@pytest.mark.flaky
+@pytest.mark.alone
 def test_fused_layers_have_their_time(gpu_python, words):
     graph, _ = graph_on_gpus(gpu_python, *words.split())
     assert graph["attributed_share"] >= 0.99
@@ -49,7 +49,7 @@ def test_twin_kernels_are_told_apart_and_so_are_devices(gpu_python):
     assert metrics.by("layer_device_seconds", "device", layer="c").keys() == {"gpu/0", "gpu/1"}
 
 
-@pytest.mark.flaky
+@pytest.mark.alone
 def test_a_slow_gpu_shows_in_its_layers(gpu_python):
     program = script(
         """
@@ -117,16 +117,16 @@ def test_out_of_memory_while_a_window_is_being_read(gpu_python, monkeypatch):
     program = script(
         """
         import contextlib, mxnet as mx, mxnet_exporter
-        from mxnet_exporter.probe.sources.process import ProcessSource
-        exporter, read = mxnet_exporter.start(port=0, report="report.json"), ProcessSource.read
+        from mxnet_exporter.host.readings import Host
+        exporter, read = mxnet_exporter.start(port=0, report="report.json"), Host.read
         mx.nd.ones(1, mx.gpu()), exporter.flush()
-        def fail_and_read(source, window):
-            ProcessSource.read = read
+        def fail_and_read(*arguments):
+            Host.read = read
             with contextlib.suppress(mx.MXNetError):
                 mx.nd.empty(250_000_000, mx.gpu()), mx.nd.empty(500_000_000, mx.gpu())
-            return read(source, window)
-        ProcessSource.read = fail_and_read
-        exporter.flush()
+            return read(*arguments)
+        Host.read = fail_and_read
+        exporter.flush(), exporter.flush()
         """
     )
     run(gpu_python, program)

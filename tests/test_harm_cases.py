@@ -105,15 +105,15 @@ def test_an_exception_that_another_thread_sends():
     import threading
 
     import workloads
-    from mxnet_exporter.probe.loop.recorder import Recorder
+    from mxnet_exporter.job.recorder import Recorder
 
-    def add(recorder, span):  # it arrives in the middle of a hook
+    def add(*arguments):  # it arrives in the middle of a hook
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(threading.get_ident()), ctypes.py_object(KeyError))
-        return original(recorder, span)
+        return original(*arguments)
 
-    add.__globals__["__name__"], original = "mxnet_exporter.test", Recorder.add
+    add.__globals__["__name__"], original = "mxnet_exporter.test", Recorder.note
     loop = workloads.loop_in("imperative", workloads.mlp(4), (4, 4))
-    Recorder.add = add
+    Recorder.note = add
     with pytest.raises(KeyError):
         loop.train(*workloads.batch((4, 4)))
     assert not flushed(exporter)("exporter_source_errors_total")
@@ -161,13 +161,14 @@ def test_serving_goes_on_after_every_descriptor_was_closed():
 @in_child
 def test_a_spooling_job_that_closes_every_descriptor_is_still_alive():
     exporter = mxnet_exporter.start(spool="spool")
-    from mxnet_exporter.spool.directory import is_dead, subdirectories
+    from mxnet_exporter.job.destination import has_ended, runs_in
 
-    [path] = subdirectories("spool", "run-")
+    [path] = runs_in("spool")
     os.closerange(3, 256)
     exporter.flush()
-    assert not is_dead(path)
-    assert subprocess.run(["flock", "-n", "spool/rank-0.lock", "true"]).returncode == 1
+    assert not has_ended(path)
+    exporter.stop()
+    assert subprocess.run(["flock", "-n", f"{path}/tape", "true"]).returncode == 0
 
 
 def test_idle_clients_leave_the_script_its_descriptors():
@@ -200,7 +201,7 @@ def test_flush_and_stop_while_this_thread_is_inside_the_profiler():
     import mxnet as mx
 
     mx.nd.ones(1).wait_to_read()
-    profiler = exporter._session.probe.job.profiling.profiler
+    profiler = exporter._recording.attachment.profiling.profiler
     with profiler.lock:
         exporter.flush()
         exporter.flush()  # two waits would outlast this child's time limit

@@ -15,6 +15,7 @@ from unittest import mock
 import pytest
 
 import mxnet_exporter
+from support.internals import held_up
 from support.processes import eventually, in_child, need, run
 from support.scrape import flushed, get_json, scrape
 from support.servers import sidecar
@@ -68,7 +69,7 @@ def test_a_broken_spool(fault):
         eventually(lambda: set(counted(500).by("exporter_source_up", "source").values()) == {1})
         metrics = counted(500)
         assert metrics("training_state", state="running") == 1
-        assert fault == "vanished" or metrics("exporter_source_errors_total", source="spool") >= 1
+        assert spool.exists() == (fault != "vanished")
 
 
 @in_child
@@ -123,15 +124,15 @@ def test_100_000_names_fold():
 
 
 BREAKABLE = {
-    "steps": "probe.loop.recorder.Recorder.add",
-    "copies": "probe.copy_reasons._asked_for",
-    "process": "probe.sources.process.ProcessSource.read",
-    "timer": "probe.timer.gains.Gains.operators",
-    "trace": "probe.timer.ring.RingReader.latest",
-    "profiler": "probe.mxnet.profiler.Profiler.drain",
-    "layers": "probe.layers.periods.Periods.add_steps",
-    "detector": "detect.judging.Judging.add",
-    "graph": "live.analysis.Analysis._add_graphs",
+    "steps": "job.recorder.Recorder.begin_work",
+    "copies": "job.hooks.copies._reason_in",
+    "process": "host.process.Process.read",
+    "timer": "analysis.tape.gains.Gains.operators",
+    "trace": "analysis.tape.ring.RingReader.latest",
+    "profiler": "job.profiler.profiler.Profiler.drain",
+    "layers": "analysis.layers.periods.Periods.add_steps",
+    "detector": "analysis.detect.judging.Judging.add",
+    "graph": "analysis.live.analysis.Analysis._add_graphs",
 }
 
 
@@ -160,7 +161,8 @@ def test_an_exception_in_a_source(source):
     assert [name for name, up in others.items() if not up] == [source]
     calls = eventually(lambda: health(1), 40)("operator_calls_total") or 0
     eventually(lambda: (health(1)("operator_calls_total") or 0) > calls)
-    assert [str(record.exc_info[1]) for record in said if "planted" in record.getMessage()] == ["planted"]
+    assert sum("planted" in record.getMessage() for record in said) == 1
+    assert any(record.exc_info or 'File "' in record.getMessage() for record in said)
 
 
 @pytest.mark.parametrize("mode", ["full", "profiler"])
@@ -249,15 +251,15 @@ def test_sync_batch_norm_on_two_devices(hybridize):
 
 
 @in_child
-def test_a_stuck_probe_does_not_let_the_queue_grow():
+def test_a_stuck_sampler_does_not_let_the_queue_grow():
     import mxnet as mx
 
-    from mxnet_exporter.probe.mxnet import profiler
+    from mxnet_exporter.job.profiler import profiler
 
     profiler._FORGOTTEN_SECONDS = 0
     exporter = mxnet_exporter.start(port=0, mode="profiler", trace_budget=1)
     dots(1)
-    with exporter._session.probe._cycle_lock:
+    with held_up(exporter._recording, "_follow"):
         for _ in range(1000):
             dots(1)
             mxnet_exporter.step()

@@ -13,6 +13,8 @@ import pytest
 import test_layers
 from support.processes import COMMAND, ROOT, child_command, copy_of_the_checkout, need, run, script
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("form", ["wheel", "git", "zip"])
 def test_a_clean_install_watches_a_job_and_writes_the_assets(form, monkeypatch):
@@ -41,7 +43,7 @@ def test_a_clean_install_watches_a_job_and_writes_the_assets(form, monkeypatch):
     assert "FullyConnected" in Path("job.html").read_text()
     assert "Live page" in run(command, "demo", "--port", "0", "--seconds", "2").stdout
     assert "from the timer" in run(command, "doctor", "--port", "0").stdout
-    [library] = Path("venv").glob("lib/*/site-packages/mxnet_exporter/probe/timer/*.so")
+    [library] = Path("venv").glob("lib/*/site-packages/mxnet_exporter/job/*.so")
     needed = re.findall(r"GLIBC_2\.(\d+)", run(need("readelf"), "--version-info", library).stdout)
     assert 0 < max(map(int, needed)) <= 17
     run(command, "assets", "out")
@@ -53,10 +55,10 @@ def test_a_clean_install_watches_a_job_and_writes_the_assets(form, monkeypatch):
 
 def test_where_the_timer_cannot_be_built_the_install_still_works():
     source, uv = copy_of_the_checkout("source"), Path(sys.executable).with_name("uv")
-    (source / "exporter/mxnet_exporter/probe/timer/c/patch.c").write_text("#error")
+    (source / "exporter/mxnet_exporter/job/c/patch.c").write_text("#error")
     run(uv, "build", "--wheel", "--python", sys.executable, "-o", "dist", source, timeout=600)
     names = ZipFile(next(Path("dist").glob("*.whl"))).namelist()
-    assert "mxnet_exporter/probe/timer/timer.py" in names and not [name for name in names if name.endswith(".so")]
+    assert "mxnet_exporter/job/timer/timer.py" in names and not [name for name in names if name.endswith(".so")]
 
 
 SMOKE = """

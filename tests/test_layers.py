@@ -231,7 +231,7 @@ def test_denormal_weights_are_seen():
     loop.net.heavy.weight.data()[:] = 1e-40
     loop.trainer.set_learning_rate(0)
     layers_after(8, exporter, lambda: loop.train(*data))
-    [run] = exporter._session.service.runs()
+    [run] = exporter._service.runs()
     shares = {node.layer: node.denormal_share for node in run.snapshot.graphs.latest().nodes}
     assert shares["heavy"] == 1 and shares["head"] == 0
 
@@ -342,7 +342,7 @@ def test_a_period_that_ends_amid_a_step_has_only_whole_steps(loop):
 
     import mxnet as mx
 
-    from mxnet_exporter.probe.layers import periods
+    from mxnet_exporter.analysis.layers import periods
 
     graphs, make = [], periods.Periods._graph
     periods._FEWEST_SECONDS, periods._SHARE_OF_A_CORE = 0, 1

@@ -1,58 +1,20 @@
-"""What the layout promises: a new source is one file and one line, and no reader holds up a fold."""
+"""What the layout promises: no reader holds up a fold."""
 
 import itertools
-import os
-import shutil
-import sys
 import threading
-from pathlib import Path
 
 import pytest
 from prometheus_client import parser as plain_parser
 from prometheus_client.openmetrics import parser as openmetrics
 from prometheus_client.openmetrics import parser as openmetrics_parser
 
-from mxnet_exporter.live.run import Run
+from mxnet_exporter.analysis.live.run import Run
 from mxnet_exporter.metrics import exposition
 from mxnet_exporter.serve.service import Service
-from support.processes import ROOT, run, script
-from support.scrape import Metrics, scrape
-from support.servers import sidecar
+from support.scrape import Metrics
 from synthetic import windows
 
 pytestmark = pytest.mark.fast
-SOURCE = """
-    from ...model.window import Measurement
-    from .source import Source
-
-    class Disks(Source):
-        name = "disks"
-
-        def read(self, window):
-            window.measurements.append(Measurement("disk_reads_total", "Reads.", 7, {"disk": "sda"}))
-            return True
-
-    SOURCE = Disks
-    """
-
-
-def test_a_new_source_is_one_file_and_one_line():
-    package = Path(shutil.copytree(ROOT / "exporter/mxnet_exporter", "mxnet_exporter"))
-    script(SOURCE, package / "probe/sources/disks.py")
-    listing = package / "probe/sources/__init__.py"
-    listing.write_text(listing.read_text().replace('    "gpus",\n', '    "gpus",\n    "disks",\n'))
-    job = """
-        import mxnet_exporter
-        from support.scrape import flushed
-        with mxnet_exporter.start(port=0) as exporter:
-            print(flushed(exporter).text)
-        mxnet_exporter.start(spool="spool").stop()
-        """
-    in_process = Metrics(run(sys.executable, script(job)).stdout)
-    with sidecar(os.path.abspath("spool")) as server:  # which does not have the new file
-        for metrics in (in_process, scrape(server.url)):
-            assert metrics("disk_reads_total", disk="sda", rank="0") == 7
-            assert metrics("exporter_source_up", source="disks") == 1
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import time
 import pytest
 
 import mxnet_exporter
+from support.internals import internals
 from support.processes import eventually, in_child, need, run
 from support.scrape import Metrics, flushed, get_json, scrape
 
@@ -238,7 +239,7 @@ def test_each_step_of_an_uneven_loop(mode, told):
 
     loop, rng, made, seen = workloads.GluonLoop(workloads.mlp(4)), random.Random(0), [], []
     batches = {size: mx.nd.ones((size, 4)) for size in (3, 8)}
-    builder = exporter._session.probe.job.builder
+    builder = internals(exporter).loop.builder
     build = builder.build
     builder.build = lambda *arguments: seen.extend(steps := build(*arguments)) or steps
     for _ in range(1500):

@@ -95,7 +95,7 @@ def test_the_live_page_and_a_report_of_it(stack, open_page):
     assert len(backgrounds) == 2
 
 
-@pytest.mark.flaky
+@pytest.mark.alone
 def test_the_demos_slow_layer(stack, open_page):
     url = f"http://127.0.0.1:{(port := free_port())}"
     stack.enter_context(running(COMMAND, "demo", "--port", port, "--fault-after", "10"))

@@ -12,10 +12,12 @@ import pytest
 
 from support.cluster import Cluster, in_a_private_network
 from support.manifests import built, of_kind, templated
-from support.processes import ROOT, eventually, need, run, script
+from support.processes import COMMAND, ROOT, eventually, need, run, script
 from support.scrape import Metrics, get, scrape
 
-OURS, THEIRS = ROOT / ".venvs/test", ROOT / ".venvs/image"
+pytestmark = pytest.mark.slow
+
+OURS, THEIRS = ROOT / ".venvs/test", ROOT / ".venvs/image-3.6"
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +26,7 @@ def bundle(tmp_path_factory):
     need(str(THEIRS / "bin/python"))
     folder = tmp_path_factory.mktemp("bundle")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    run(ROOT / "kubernetes/bundle/build", folder, "3.8", env={**os.environ, "PATH": path}, timeout=600)
+    run(ROOT / "kubernetes/bundle/build", folder, "3.6", env={**os.environ, "PATH": path}, timeout=600)
     return str(folder)
 
 
@@ -59,8 +61,8 @@ def test_the_base_job():
 
 def test_an_image_that_lacks_the_exporter_is_watched_and_keeps_its_own_libraries(bundle):
     ending = """
-        import importlib.util, sys, prometheus_client
-        print(sys.path, prometheus_client.__file__, importlib.util.find_spec("tqdm"))
+        import importlib.util, sys
+        print(sys.path, importlib.util.find_spec("psutil"), importlib.util.find_spec("mxnet_exporter"))
         """
     Path("train.py").write_text((ROOT / "examples/train.py").read_text() + Path(script(ending)).read_text())
     assert "No module" in run(THEIRS / "bin/python", "-c", "import mxnet_exporter", status=1).stderr
@@ -72,13 +74,14 @@ def test_an_image_that_lacks_the_exporter_is_watched_and_keeps_its_own_libraries
 def test_an_image_with_no_python_that_fits_runs_its_command_all_the_same(bundle):
     command = (f"{bundle}/mxnet-exporter", "watch", "--spool", "spool", "--", "sh", "-c", 'echo "$0"; exit 3', "-- a b")
     done = run(*command, env={"PATH": f"{OURS}/bin:/bin"}, status=3)
-    assert done.stdout == "-- a b\n" and "runs unwatched" in done.stderr and "python3.8" in done.stderr
+    assert done.stdout == "-- a b\n" and "runs unwatched" in done.stderr and "python3.6" in done.stderr
     Path("python-train.sh").write_text('#!/bin/sh\necho "$@" >> runs\n')
     Path("python-train.sh").chmod(0o755)
     run(*command[:5], "./python-train.sh", "once", env={"PATH": f"{THEIRS}/bin:/bin"})
     assert Path("runs").read_text() == "once\n"
     job = (THEIRS / "bin/python", ROOT / "examples/train.py", "--epochs", "1")  # one that fits, but is not on the PATH
-    assert "100 steps" in run(command[0], "watch", "--port", "0", "--", *job, env={"PATH": "/bin"}).stderr
+    run(*command[:5], *job, env={"PATH": "/bin"})
+    assert "100 train steps" in run(COMMAND, "report", "spool").stdout
 
 
 def workers_have_their_kvstores_ranks(bundle):

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mxnet_exporter import InputError
-from mxnet_exporter.probe.mxnet.schedule import calls_in
+from mxnet_exporter.job.profiler.schedule import calls_in
 from mxnet_exporter.read.table import read_table
 from support.profiles import profiles_in, table
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from mxnet_exporter.analysis.stats.history import History
 from mxnet_exporter.model.report import Point
-from mxnet_exporter.stats.history import History
 from support import profiles
 from support.processes import COMMAND, ROOT, run
 from support.profiles import reported

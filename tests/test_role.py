@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mxnet_exporter.probe.loop.builder import StepBuilder
-from mxnet_exporter.probe.loop.role import Role
-from mxnet_exporter.probe.loop.spans import Fetch, Forward, Network, Urgency
+from mxnet_exporter.analysis.steps.builder import StepBuilder
+from mxnet_exporter.analysis.steps.role import Role
+from mxnet_exporter.analysis.steps.spans import Fetch, Forward, Network, Urgency
 
 pytestmark = pytest.mark.fast
 MAIN = 1

@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from mxnet_exporter.live.run import Run
+from mxnet_exporter.analysis.live.run import Run
 from mxnet_exporter.model.window import RunInfo, Window
 from mxnet_exporter.read.pasted import find_tables
 from mxnet_exporter.saved.inputs import load_profiles

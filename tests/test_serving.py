@@ -161,7 +161,7 @@ def test_real_servers(kind):
 
 
 @pytest.mark.parametrize("kind", ["gunicorn", "gunicorn --preload --max-requests=60"])
-@pytest.mark.flaky
+@pytest.mark.alone
 def test_a_slowed_operator_in_a_server_is_named(kind):
     def ask_and_look():
         for size in (4, 8) * 10:

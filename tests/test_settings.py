@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from mxnet_exporter import InputError
-from mxnet_exporter.probe import launcher
-from mxnet_exporter.probe.limits import quota_cores
-from mxnet_exporter.settings import allowance_of, load
+from mxnet_exporter.host.limits import quota_cores
+from mxnet_exporter.job import launcher
+from mxnet_exporter.settings import load
 from support.processes import COMMAND, ROOT, run
 
 pytestmark = pytest.mark.fast
@@ -41,7 +41,7 @@ def test_units():
     ],
 )
 def test_what_timing_a_gpu_may_cost(line, allowance):
-    assert allowance_of(from_file(line)) == allowance
+    assert from_file(line).for_a_job()["allowance"] == allowance
 
 
 CLEAN = "port: 9000\nlayers: off\nc_api: yes\n"

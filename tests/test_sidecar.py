@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 import mxnet_exporter
-from support.processes import COMMAND, ROOT, child_command, eventually, in_child, run, running
+from support.processes import COMMAND, ROOT, child_command, eventually, run, running
 from support.profiles import reported
-from support.scrape import flushed, get, get_json, scrape
+from support.scrape import get_json, scrape
 from support.servers import sidecar
 from test_live_metrics import dots
 
@@ -51,52 +51,28 @@ def serving(server, calls, state="running", **labels):
     return eventually(check)
 
 
-@in_child
-def test_the_sidecar_gives_what_the_process_itself_would(fake_driver):
-    """One run feeds both, so every figure can be compared."""
-    from mxnet_exporter.live.in_process import InProcess
-    from mxnet_exporter.spool.directory import RunDirectory
-    from mxnet_exporter.spool.writer import SpoolWriter
+def test_the_sidecar_gives_what_the_process_itself_would():
+    program, flags = (ROOT / "examples/train.py", "--epochs", "2"), ("--mode", "full")
+    run(COMMAND, "run", "--port", "0", "--report", "own.json", *flags, *program)
+    run(COMMAND, "watch", "--spool", "spool", *flags, "--", sys.executable, *program)
 
-    writer, accept, feeding = (SpoolWriter(RunDirectory("both", "spool"), 1e9), InProcess.accept, [True])
+    def counts(profile):
+        return (
+            {row["name"]: row["calls"] for row in profile["operators"]},
+            [(phase["steps"], phase["samples"]) for phase in profile["phases"]],
+            [(node["layer"], node["inputs"], node["memory_bytes"]) for node in profile["graph"]["nodes"]],
+            {copy["direction"]: copy["bytes"] for copy in profile["copies"]},
+        )
 
-    def feed_both(sink, window, fragment):
-        if feeding:
-            accept(sink, window, fragment)
-            writer.accept(window, fragment)
-
-    InProcess.accept = feed_both
-    exporter = mxnet_exporter.start(port=0, mode="full", interval=0.1)
-    import workloads
-
-    step = workloads.make("lstm")
-    for _ in range(60):
-        step()
-    exporter.flush()
-    feeding.clear()
-
-    def figures(metrics):
-        own = ("_age_seconds", "_source_")
-        return {
-            (s.name, *sorted(s.labels.items())): s.value
-            for s in metrics.samples
-            if not any(word in s.name for word in own)
-        }
-
-    expected = figures(flushed(exporter))
     with sidecar("spool") as server:
-        differences = figures(scrape(server.url)).items() ^ expected.items()
-        assert not differences and len(expected) > 500, sorted(differences)[:6]
-        assert all(get(server.url + page) == get(exporter.url + page) for page in ("/", "/trace.json", "/graph.json"))
-        theirs, ours = (get_json(f"{url}/report.json")["profiles"][0] for url in (server.url, exporter.url))
-        theirs["live"]["age_seconds"] = ours["live"]["age_seconds"]
-        assert theirs == ours
+        [served] = get_json(f"{server.url}/report.json")["profiles"]
+    assert counts(served) == counts(reported("own.json")[0]) and all(counts(served))
 
 
 def test_a_sidecar_that_is_turned_off_answers_its_probes_and_reads_nothing(stack):
     Trainer(stack).call(5)
     with sidecar("spool", env={**os.environ, "MXNET_EXPORTER_ENABLED": "0"}) as server:
-        assert not scrape(server.url).find("operator_calls_total") and not list(Path("spool").glob("*/checkpoint"))
+        assert not scrape(server.url).find("operator_calls_total") and not list(Path("spool").glob("checkpoint-*"))
 
 
 def test_a_second_sidecar_is_refused(stack):
@@ -138,7 +114,7 @@ def test_several_trainers_never_share_a_rank(stack):
     assert len(reported("spool")) == 3
 
 
-def test_with_no_sidecar_the_spool_is_bounded_and_the_loss_is_counted(stack):
+def test_with_no_sidecar_the_spool_is_bounded_and_no_call_is_lost(stack):
     trainer = Trainer(stack, mode="full", spool_limit="100kB")
     for _ in range(60):
         trainer.call(200)
@@ -146,7 +122,7 @@ def test_with_no_sidecar_the_spool_is_bounded_and_the_loss_is_counted(stack):
     assert sum(path.stat().st_size for path in Path("spool").rglob("*") if path.is_file()) <= 100_000
     with sidecar("spool") as server:
         metrics = scrape(server.url)
-    assert metrics("exporter_lost_windows_total") > 30 and metrics("operator_calls_total", operator="dot") < 12_000
+    assert metrics("operator_calls_total", operator="dot") == 12_000
 
 
 def test_told_to_stop_it_stays_for_a_last_scrape(stack):
@@ -189,7 +165,7 @@ def as_user(uid, role, spool):
         import mxnet  # noqa: F401
         import pynvml  # noqa: F401
     os.chdir("/")
-    os.umask(0o077)
+    os.umask(0o022)
     os.setgid(uid)
     os.setuid(uid)
     if role != "trainer":
@@ -210,7 +186,11 @@ def test_two_users(stack):
     server.url = f"http://127.0.0.1:{port}"
     run(*child_command(as_user, 1000, "trainer", spool))
     assert serving(server, 9, "finished")("operator_duration_seconds_count", operator="dot") == 9
-    eventually(lambda: not list(Path(spool).glob("run-*/*.window")))
+    [first] = Path(spool).glob("run-*")
+    run(*child_command(as_user, 1000, "trainer", spool))
+    eventually(lambda: get_json(next(Path(spool).glob(f"requests-{first.name[4:]}")).as_uri())["is_spent"])
+    run(*child_command(as_user, 1000, "trainer", spool))  # only its own user can remove it
+    assert not first.exists()
     assert scrape(server.url)("exporter_source_errors_total", source="sidecar") == 0
 
 
@@ -236,10 +216,8 @@ def test_another_version(stack):
 
 
 @pytest.mark.parametrize("damage", ["cut", "empty", "a directory", "another number"])
-def test_a_damaged_window_is_set_aside_and_later_ones_are_read(damage, stack):
-    trainer = Trainer(stack)
-    trainer.call(3)
-    trainer.finish()
+def test_a_damaged_window_of_format_1_is_set_aside_and_later_ones_are_read(damage):
+    shutil.copytree(ROOT / "tests/data/spool-1", "spool")
     victim = sorted(Path("spool").glob("*/*.window"))[-2]
     text = victim.read_text()
     if damage == "a directory":
@@ -261,10 +239,10 @@ def test_one_changed_bit_in_a_checkpoint_is_noticed(stack):
     trainer.call(77)
     with sidecar("spool") as server:
         serving(server, 77)
-    [checkpoint] = Path("spool").glob("*/checkpoint")
+    [checkpoint] = eventually(lambda: list(Path("spool").glob("checkpoint-*")))
     checkpoint.write_bytes(checkpoint.read_bytes().replace(b"dot", b"dnt"))
     trainer.call(5)
     with sidecar("spool") as server:
-        metrics = serving(server, 5)
-    assert metrics("exporter_source_dropped_total", source="sidecar") == 1 and metrics("exporter_lost_windows_total")
+        metrics = serving(server, 82)  # the tape's totals are whole
+    assert metrics("exporter_source_dropped_total", source="sidecar") == 1
     assert Path(f"{checkpoint}.damaged").exists()

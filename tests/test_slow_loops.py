@@ -42,7 +42,7 @@ def shares(profile):
         ("slow_peer", "network_wait", "<module>"),
     ],
 )
-@pytest.mark.flaky
+@pytest.mark.alone
 def test_the_first_diagnosis_names_the_line_and_its_share(name, code, function):
     done = watched(sys.executable, CAUSES / f"{name}.py", 15)
     profile = next(one for one in done.profiles if name != "slow_peer" or shares(one).get("idle", 0) < 0.5)
@@ -64,7 +64,7 @@ def test_the_first_diagnosis_names_the_line_and_its_share(name, code, function):
         ("overlapped", "operator_dominates", None),  # Python that runs beside a busy engine costs nothing
     ],
 )
-@pytest.mark.flaky
+@pytest.mark.alone
 def test_parts_agree_with_the_programs_own_timers(name, code, function):
     done = watched(sys.executable, CAUSES / "variants.py", name, 12)
     [profile], own = done.profiles, json.loads(done.stdout)
@@ -82,7 +82,7 @@ def test_a_loop_that_runs_ahead_gets_its_true_step_time():
     assert shares(profile)["engine"] > 0.7 and "backlog" not in [one["code"] for one in profile["diagnoses"]]
 
 
-@pytest.mark.flaky
+@pytest.mark.alone
 def test_too_many_threads():
     with watching(sys.executable, CAUSES / "too_many_threads.py", 200) as watch:
         eventually(lambda: scrape(watch.url)("diagnosis_active", code="too_many_threads"), 90)

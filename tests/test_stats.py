@@ -11,23 +11,23 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mxnet_exporter.analysis.stats import order as ordering
+from mxnet_exporter.analysis.stats.engine_steps import EngineStep
+from mxnet_exporter.analysis.stats.graphs import Graphs
+from mxnet_exporter.analysis.stats.histogram import OPERATOR_BUCKETS, STEP_BUCKETS, Histogram
+from mxnet_exporter.analysis.stats.narrowing import Placement, narrowed
+from mxnet_exporter.analysis.stats.step_pairs import StepPairs
+from mxnet_exporter.analysis.stats.timeline import Stretch
+from mxnet_exporter.analysis.stats.usage import BusyTime, MemoryCurve
+from mxnet_exporter.analysis.windows.cpu_wait import stolen_by_core, stolen_from
+from mxnet_exporter.job.profiler.schedule import Schedule
 from mxnet_exporter.model.kinds import copy_direction, kind_of, live_name
 from mxnet_exporter.model.peak import PEAK_SECONDS, TrailingPeak
 from mxnet_exporter.model.records import Call
 from mxnet_exporter.model.window import Node, Step, Window
-from mxnet_exporter.probe.mxnet.schedule import Schedule
-from mxnet_exporter.probe.sources.cpu_wait import stolen_by_core, stolen_from
 from mxnet_exporter.report.chrome_trace import chrome_trace
 from mxnet_exporter.saved import time_order
 from mxnet_exporter.saved.time_order import TimeOrder
-from mxnet_exporter.stats import order as ordering
-from mxnet_exporter.stats.engine_steps import EngineStep
-from mxnet_exporter.stats.graphs import Graphs
-from mxnet_exporter.stats.histogram import OPERATOR_BUCKETS, STEP_BUCKETS, Histogram
-from mxnet_exporter.stats.narrowing import Placement, narrowed
-from mxnet_exporter.stats.step_pairs import StepPairs
-from mxnet_exporter.stats.timeline import Stretch
-from mxnet_exporter.stats.usage import BusyTime, MemoryCurve
 
 pytestmark = pytest.mark.fast
 

@@ -13,10 +13,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mxnet_exporter.probe.loop.builder import StepBuilder
-from mxnet_exporter.probe.loop.repeats import Repeats
-from mxnet_exporter.probe.loop.samples import fed
-from mxnet_exporter.probe.loop.spans import (
+from mxnet_exporter.analysis.steps.builder import StepBuilder
+from mxnet_exporter.analysis.steps.repeats import Repeats
+from mxnet_exporter.analysis.steps.samples import fed
+from mxnet_exporter.analysis.steps.spans import (
     Backward,
     Explicit,
     Fetch,

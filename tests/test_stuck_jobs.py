@@ -125,7 +125,7 @@ def test_a_spool_keeps_how_its_job_ended_once_a_sidecar_has_consumed_it():
     with subprocess.Popen([COMMAND, "sidecar", "--spool", "spool", "--port", "0", "--linger", "0"]) as sidecar:
         subprocess.run([COMMAND, "watch", "--spool", "spool", "--", *program], timeout=120)
         sidecar.terminate()
-    assert not list(Path("spool").glob("*/*.window"))
+    assert list(Path("spool").glob("checkpoint-*"))
     [profile] = json.loads(run(COMMAND, "report", "spool", "--format", "json").stdout)["profiles"]
     assert profile["diagnoses"][0]["where"].endswith("in decode")
 

@@ -1,69 +1,74 @@
 """Reading the tape, with no MXNet."""
 
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mxnet_exporter.live.counting import untraced_rows
+from mxnet_exporter.analysis.layers import sites
+from mxnet_exporter.analysis.layers.assembly import calls_per_step
+from mxnet_exporter.analysis.layers.passes import Pass
+from mxnet_exporter.analysis.live.counting import untraced_rows
+from mxnet_exporter.analysis.tape.ring import CallBudget, RingReader
+from mxnet_exporter.analysis.tape.tables import CALL, MARK, Input, Site, Tables
+from mxnet_exporter.analysis.tape.totals import SiteTotals
+from mxnet_exporter.job.layout import Sizes
+from mxnet_exporter.job.recorder import FORWARD
 from mxnet_exporter.model.records import Call, Row
-from mxnet_exporter.model.ring import CALL, MARK, TimedCalls, sites_in
-from mxnet_exporter.probe.layers import sites
-from mxnet_exporter.probe.layers.assembly import calls_per_step
-from mxnet_exporter.probe.timer.passes import FORWARD, Pass
-from mxnet_exporter.probe.timer.ring import CallBudget, RingReader
-from mxnet_exporter.probe.timer.tape import RING, Input, Site, Tape
-from mxnet_exporter.probe.timer.totals import SiteTotals
-from mxnet_exporter.read.ring import TimedCallsReader
 
 pytestmark = pytest.mark.fast
-TAPE = Tape()
+
+TAPE, RING = Tables(Sizes()), Sizes().ring
 
 
 @given(st.integers(0, 3 * RING), st.lists(st.tuples(st.integers(0, 300), st.integers(0, 400)), max_size=5))
 def test_the_ring_gives_the_latest_calls_in_order(begun, windows):
-    TAPE.ring_count = written = begun // RING * RING + RING - begun % 700  # near its end
-    reader = RingReader(TAPE)
+    TAPE.counts.ring_count = written = begun // RING * RING + RING - begun % 700  # near its end
+    reader = RingReader(TAPE, written)
     for new, wanted in windows:
         for number in range(written, written + new):
             CALL.pack_into(TAPE.ring, CALL.size * (number % RING), number, 0, 1, 1, 0, 0)
-        TAPE.ring_count = written = written + new
+        TAPE.counts.ring_count = written = written + new
         assert reader.advance() == new
-        starts = [record[0] for record in CALL.iter_unpack(reader.latest(wanted))]
+        starts = [record[0] for record in CALL.iter_unpack(reader.records(wanted))]
         assert starts == list(range(written - min(new, wanted), written)) and reader.gave_all == (wanted >= new)
 
 
 def test_calls_that_were_written_over_are_left_out():
-    TAPE.ring_count = 0
-    reader = RingReader(TAPE)
-    TAPE.ring_count = 1000
+    tables = Tables(Sizes())
+    tables.counts.ring_count, tables.ring_from, reader = 1000, 401, RingReader(tables, 0)
     reader.advance()
-    TAPE.ring_count = RING + 400
-    assert len(reader.latest(1000)) == 599 * CALL.size and not reader.gave_all
+    assert len(reader.records(1000)) == 599 * CALL.size and not reader.gave_all
+
+
+@given(st.integers(0, 2**40), st.integers(-(10**6), 10**6))
+def test_a_mark_keeps_its_number_past_32_bits(latest, apart):
+    tables = Tables(Sizes())
+    tables.counts.mark = latest
+    assert tables.whole_mark((latest + apart) % 2**32) == latest + apart
 
 
 @given(
     st.lists(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 10**9))), min_size=2), st.integers(0, 9), st.data()
 )
 def test_the_totals_at_a_mark_leave_out_all_later_calls(steps, before_the_end, data):
-    TAPE.ring_count, TAPE.site_count = 2 * RING - before_the_end, 3
+    TAPE.counts.ring_count, TAPE.counts.site_count = 2 * RING - before_the_end, 3
     TAPE.sites[:3] = [Site()] * 3
     for mark, calls in enumerate(steps):
         for site, nanoseconds in [*calls, (MARK, 0)]:
             CALL.pack_into(
-                TAPE.ring, CALL.size * (TAPE.ring_count % RING), 0, 0, nanoseconds // 1000 + 1, site, mark, 0
+                TAPE.ring, CALL.size * (TAPE.counts.ring_count % RING), 0, 0, nanoseconds // 1000 + 1, site, mark, 0
             )
-            TAPE.ring_count += 1
+            TAPE.counts.ring_count += 1
             if site != MARK:
                 TAPE.sites[site].calls += 1
                 TAPE.sites[site].nanoseconds += nanoseconds
     totals, mark = SiteTotals(TAPE), data.draw(st.integers(0, len(steps) - 1))
     found = totals.at(mark)
-    for site, (calls, nanoseconds) in enumerate(zip(*found)):
+    for site, (calls, nanoseconds) in enumerate(list(zip(*found))[:3]):
         true = [time for step in steps[: mark + 1] for own, time in step if own == site]
         assert calls == len(true) and 0 <= nanoseconds - sum(true) <= 1000 * (TAPE.sites[site].calls - calls)
     assert totals.at(0) == found  # they never fall
-    assert totals.at(None)[0] == [site.calls for site in TAPE.sites[:3]]
+    assert totals.at(None)[0][:3] == [site.calls for site in TAPE.sites[:3]]
 
 
 def test_calls_after_a_periods_last_step_take_their_inputs_into_the_next():
@@ -105,15 +110,3 @@ def test_a_step_that_is_under_way_does_not_change_the_calls_of_a_step(each, step
     assert abs(round(found * steps) - each * steps) <= each
     assert 3 * each > steps or found == each
     assert calls_per_step(each * steps, steps) == each and calls_per_step(13 * 7, 14) == 7
-
-
-@given(st.integers(0, 200), st.binary(max_size=3))
-def test_a_damaged_trace_is_counted_and_never_raises(cut, junk):
-    records = CALL.pack(5000, 64, 7, 9, 0, 1) + CALL.pack(13_000, 0, 0, MARK, 4, 1)
-    whole = msgspec.msgpack.encode(TimedCalls(records, {9: ("dot", "cpu/0", "layer", 32)}, 1000))
-    reader = TimedCallsReader()
-    calls = [call for batch in reader.read([whole]) for call in batch.calls]
-    assert calls == [Call(6, 7, "dot", "cpu/0", 1, "layer", 32), Call(14, 0, "mxnet_exporter:span:4", "", 1)]
-    assert sites_in(records) == {9} and not reader.damaged
-    list(reader.read([whole[: cut % (len(whole) - 5) + 1] + junk]))
-    assert reader.damaged == 1

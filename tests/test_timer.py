@@ -9,15 +9,17 @@ from pathlib import Path
 import pytest
 
 import mxnet_exporter
-from mxnet_exporter.probe.timer.passes import Passes
-from mxnet_exporter.probe.timer.ring import RingReader
-from mxnet_exporter.probe.timer.tape import OPERATORS
+from mxnet_exporter.analysis.layers.passes import pass_at
+from mxnet_exporter.analysis.tape.ring import RingReader
+from mxnet_exporter.job.layout import Sizes
+from support.internals import held_up, internals
 from support.processes import COMMAND, ROOT, child_command, eventually, in_child, need, run, script
 from support.programs import PROGRAMS
 from support.scrape import flushed, get_json
 from support.watching import watched
 from test_live_metrics import dots
 
+OPERATORS = Sizes().operators
 OTHER_BUILDS = ("1.6.0", "1.7.0.post2", "1.8.0.post0", "2.0.0b1")
 STRESS = PROGRAMS / "harm/timer_stress.py"
 
@@ -46,10 +48,11 @@ def test_a_traced_call_has_the_size_of_its_largest_outputs():
     import mxnet as mx
 
     with mxnet_exporter.start(port=0) as exporter:
-        reader = RingReader(exporter._session.probe.job.timer.tape)
+        reader = RingReader(internals(exporter).tables, 0)
         for rows in (10, 1000, 100):
             with mx.autograd.record():
                 mx.nd.relu(mx.nd.array([[1.0] * 25] * rows)).wait_to_read()
+        exporter.flush()
         assert max(reader.output_bytes().values()) == 1000 * 25 * 4
 
 
@@ -183,9 +186,9 @@ def test_queued_runs_of_a_bound_graph_keep_their_phase(skipped):
         with mxnet_exporter.phase(phase):
             executor.forward(is_train=True)
     exporter.flush()
-    timer = exporter._session.probe.job.timer
-    sites = (site for site in timer.tape.sites[OPERATORS : timer.tape.site_count] if timer.tape.text(site.name))
-    assert {Passes.by_number[site.pass_].phase: site.calls for site in sites} == {"a": 12, "b": 3}
+    tape = internals(exporter).tables
+    sites = (site for site in tape.sites[OPERATORS : tape.counts.site_count] if tape.text(site.name))
+    assert {pass_at(tape, site.pass_).phase: site.calls for site in sites} == {"a": 12, "b": 3}
 
 
 @in_child
@@ -199,8 +202,8 @@ def test_neighbouring_layers_keep_their_own_shapes():
         with mx.autograd.record():
             net(batch)
     exporter.flush()
-    tape = exporter._session.probe.job.timer.tape
-    calls = [one.calls for one in tape.inputs[1 : tape.input_count] if tape.sites[one.site].block]
+    tape = internals(exporter).tables
+    calls = [one.calls for one in tape.inputs[1 : tape.counts.input_count] if tape.sites[one.site].block]
     assert calls == [1] * 4 * 32
 
 
@@ -219,8 +222,8 @@ def register_custom(name, compute):
 
 def named_sites(exporter):
     exporter.flush()
-    tape = exporter._session.probe.job.timer.tape
-    return {tape.text(site.name): site for site in tape.sites[OPERATORS : tape.site_count]}
+    tape = internals(exporter).tables
+    return {tape.text(site.name): site for site in tape.sites[OPERATORS : tape.counts.site_count]}
 
 
 @in_child
@@ -298,11 +301,12 @@ def test_a_thread_with_the_smallest_stack():
     assert watched(sys.executable, program).stdout == "[1. 1.]\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
 def test_under_a_sanitizer(sanitizer, monkeypatch):
     """MXNet is not built with it, so only the timer's own accesses are checked."""
     gcc, library = need("gcc"), Path("libtimer.so").absolute()
-    sources = (ROOT / "exporter/mxnet_exporter/probe/timer/c").glob("*.c")
+    sources = (ROOT / "exporter/mxnet_exporter/job/c").glob("*.c")
     flags = "-O1 -g -shared -fPIC -fexceptions -fno-strict-aliasing -fvisibility=hidden".split()  # noqa: SIM905
     run(gcc, *flags, f"-fsanitize={sanitizer}", *sources, "-o", library)
     names = (f"lib{sanitizer[0]}san.so", "libstdc++.so.6")
@@ -316,7 +320,7 @@ def test_under_a_sanitizer(sanitizer, monkeypatch):
     )
     # The thread sanitizer cannot place its tables if addresses are random.
     done = run(need("setarch"), "-R", "env", f"LD_PRELOAD={preloaded}", sys.executable, STRESS, library, timeout=600)
-    reports = [report for report in done.stderr.split("=" * 18) if "probe/timer/c/" in report]
+    reports = [report for report in done.stderr.split("=" * 18) if "job/c/" in report]
     assert done.stdout == "800 800\n" * 2 and not reports, reports[:1]
 
 
@@ -337,9 +341,9 @@ def test_2000_nodes_at_500_input_lengths():
     net.hybridize()
     for length in range(1, 501):
         net(mx.nd.ones((length, 1))).wait_to_read()
-    metrics, tape = flushed(exporter), exporter._session.probe.job.timer.tape
+    metrics, tape = flushed(exporter), internals(exporter).tables
     assert metrics("operator_duration_seconds_count", operator="negative") == 1999 * 500
-    assert 0 < tape.input_count < len(tape.inputs) and tape.calls_without_input > 900_000
+    assert 0 < tape.counts.input_count < len(tape.inputs) and tape.counts.calls_without_input > 900_000
     graph = get_json(f"{exporter.url}/graph.json")
     assert len(graph["nodes"]) == 2000 and graph["attributed_share"] > 0.99
     assert all(later["inputs"] == [earlier["layer"]] for earlier, later in zip(graph["nodes"], graph["nodes"][1:]))
@@ -370,13 +374,14 @@ def fork_10_000_times(library):
     forker, x, sizes = ctypes.CDLL(library), mx.nd.ones((2, 2)), []
     for number in range(10_000):
         mx.nd.dot(x, x).wait_to_read()
-        assert forker.fork_and_call(exporter._session.probe.job.timer.mark) == 0  # which takes the timer's lock
+        assert forker.fork_and_call(exporter._recording.recorder.marks._work) == 0  # which takes the timer's lock
         if number in (2000, 9999):
             sizes.append(psutil.Process().memory_info().rss)
     assert flushed(exporter)("operator_calls_total", operator="dot") == 10_000
     assert sizes[1] - sizes[0] < 8e6  # a thread's own notes are 7 kB
 
 
+@pytest.mark.slow
 def test_10_000_forks_from_c():
     """Each replaces the engine's threads in the parent too."""
     run(need("gcc"), "-shared", "-fPIC", ROOT / "tests/support/forker.c", "-o", "forker.so")
@@ -391,11 +396,11 @@ def test_nothing_on_the_tape_can_mislead_the_timer():
     import workloads
 
     loops = [workloads.loop_in(mode, workloads.mlp(4), (4, 4)) for mode in ("imperative", "static", "module")]
-    tape, dice = exporter._session.probe.job.timer.tape, random.Random(0)
-    with exporter._session.probe._cycle_lock:  # the reader is not on trial here
+    memory, dice = exporter._recording.tape.memory, random.Random(0)
+    with held_up(exporter._session._memory.reader, "_read_once"):  # the reader is not on trial here
         for size in range(2, 12):
             noise = bytes(dice.choices(range(256), k=65_537)) * 400
-            ctypes.memmove(ctypes.addressof(tape), noise, ctypes.sizeof(tape))
+            memory[: 2**24] = noise[: 2**24]
             assert all(loop.train(*workloads.batch((4, 4))) > 0 for loop in loops)
             dots(100, size)
         os._exit(0)
@@ -410,9 +415,9 @@ def test_a_site_keeps_its_histogram_its_inputs_and_its_slow_calls():
     net.initialize()
     for batch in [mx.nd.ones((1, 512))] * 20 + [mx.nd.ones((4096, 512))]:
         net(batch).wait_to_read()
-    tape = exporter._session.probe.job.timer.tape
-    [number] = [number for number in range(tape.site_count) if tape.text(tape.sites[number].block) == "layer"]
-    site, inputs = tape.sites[number], [one for one in tape.inputs[: tape.input_count] if one.site == number]
+    tape = internals(exporter).tables
+    [number] = [number for number in range(tape.counts.site_count) if tape.text(tape.sites[number].block) == "layer"]
+    site, inputs = tape.sites[number], [one for one in tape.inputs[: tape.counts.input_count] if one.site == number]
     assert site.calls == sum(site.bins) == 21 and "num_hidden=512" in tape.text(site.attributes)
     assert [(tape.arrays(one)[0][0].shape, one.calls) for one in inputs] == [([1, 512], 20), ([4096, 512], 1)]
     latest = site.slow[(site.slow_calls - 1) % len(site.slow)]
@@ -444,12 +449,12 @@ def test_a_graph_that_was_bound_between_two_sessions_is_seen():
     mx, rows = sys.modules["mxnet"], data[0]  # the node of a control flow calls no operator itself
     mx.sym.contrib.foreach(lambda row, _: (row + 1, []), mx.sym.var("x"), [])[0].bind(mx.cpu(), {"x": rows}).forward()
     metrics = flushed(exporter)
-    assert not exporter._session.probe.job.timer.tape.unseen_calls
+    assert not internals(exporter).tables.counts.unseen_calls
     assert metrics("operator_calls_total", operator="FullyConnected") == 2 and metrics("memory_complete") == 1
 
 
 UNKNOWN = {
-    "no library": ("timer.LIBRARY = 'missing.so'", "it was not built"),
+    "no library": ("native.LIBRARY = 'missing.so'", "it was not built"),
     "another version": ("build_check._VERSIONS = ('3.',)", "this is 1.9.1"),
     "another layout": ("build_check._OPERATOR_INDEX = 144", "C++ objects differ"),
     "wild pointers": ("peek.Peek.word = lambda _, address: 0xDEAD0000", "laid out in another way"),
@@ -459,7 +464,10 @@ UNKNOWN = {
 @pytest.mark.parametrize("difference", UNKNOWN)
 def test_an_unknown_build_falls_back_with_its_bulking_and_doctor_explains(difference, monkeypatch):
     change, words = UNKNOWN[difference]
-    script(f"from mxnet_exporter.probe.timer import build_check, peek, timer\n{change}", "sitecustomize.py")
+    script(
+        f"from mxnet_exporter.job import native\nfrom mxnet_exporter.job.timer import build_check, peek\n{change}",
+        "sitecustomize.py",
+    )
     monkeypatch.setenv("PYTHONPATH", f"{os.getcwd()}{os.pathsep}{os.environ['PYTHONPATH']}")
     program = script(
         """

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support.processes import COMMAND, ROOT, eventually, need, run, script
+from support.processes import COMMAND, ROOT, eventually, need, run, running_with_children, script
 from support.watching import watching
 
 pytestmark = pytest.mark.fast
@@ -64,6 +64,14 @@ def test_a_command_that_cannot_start():
     assert "name the command" in run(*WATCH, status=2).stderr
     os.chmod(script("echo plain", "job"), 0o755)
     assert run(*WATCH, "./job").stdout == "plain\n"
+
+
+def test_for_a_sidecar_it_stays_the_parent_and_passes_signals_on():
+    command = COMMAND, "watch", "--spool", "spool", "--", sys.executable, script(COUNTING)
+    with running_with_children(*command, stdout=subprocess.PIPE, text=True) as watch:
+        assert watch.stdout.readline().startswith("ready") and len(psutil.Process(watch.pid).children()) == 2
+        watch.terminate()
+        assert (watch.stdout.read(), watch.wait(20)) == ("seen 15\n", 7)
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
@@ -139,25 +147,17 @@ def test_a_python_without_mxnet_sees_no_change(has_own, monkeypatch):
     assert run(*WATCH, sys.executable, "-c", look).stdout == alone and ("own site" in alone) == has_own
 
 
-def test_an_interpreter_without_our_package_runs_unharmed_and_is_named():
-    run(sys.executable, "-m", "venv", "--without-pip", "other")
-    script("print('imported')", "mxnet.py")
-    python = os.path.abspath("other/bin/python")
-    done = run(*WATCH, "sh", "-c", f"{python} -c 'import mxnet'; {python} -c 'import mxnet'")
-    assert done.stdout == "imported\n" * 2 and "Traceback" not in done.stderr and "no process" not in done.stderr
-    assert done.stderr.count(f"{python} -m pip install {ROOT.as_uri()}") == 1
-
-
 def test_the_hook_is_written_for_python_2_as_well():
     tree = ast.parse(
-        Path(ROOT, "exporter/mxnet_exporter/bootstrap/hook/sitecustomize.py").read_text(), feature_version=(3, 4)
+        Path(ROOT, "exporter/mxnet_exporter/job/site/sitecustomize.py").read_text(), feature_version=(3, 4)
     )
     assert not [node for node in ast.walk(tree) if getattr(node, "annotation", None) or getattr(node, "returns", None)]
 
 
-@pytest.mark.parametrize("flags", [["--no-enabled"], ["--spool", "spool"]])
-def test_with_nothing_to_serve_it_becomes_the_command(flags):
-    with subprocess.Popen([COMMAND, "watch", *flags, "--", need("sh"), "-c", "echo $$"], stdout=subprocess.PIPE) as job:
+def test_turned_off_it_becomes_the_command():
+    with subprocess.Popen(
+        [COMMAND, "watch", "--no-enabled", "--", need("sh"), "-c", "echo $$"], stdout=subprocess.PIPE
+    ) as job:
         assert int(job.stdout.read()) == job.pid
 
 

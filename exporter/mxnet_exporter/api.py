@@ -1,23 +1,21 @@
-"""What a training script calls."""
+"""What a training script calls. Python 3.6 imports this too, on its way to `watch --spool`."""
 
-from __future__ import annotations
-
-import atexit
 import functools
 import os
 import sys
 import threading
 from contextlib import contextmanager
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Iterator
+from typing import TYPE_CHECKING, Any, Iterator, Optional, Type
 
 from .errors import InputError
-from .faults import belongs_to_script, suppress_ours
+from .job.faults import belongs_to_script, suppress_ours
+from .job.masking import label
 
 if TYPE_CHECKING:
     from prometheus_client.registry import Collector
 
-    from .probe.forks import Forked
+    from .job.recording import Recording
     from .serve.service import Service
     from .session import Session
     from .settings import Settings
@@ -27,21 +25,19 @@ class Exporter:
     """What `start()` returns. When the exporter is off or has stopped, its methods do nothing."""
 
     def __init__(self) -> None:
-        self._session: Session | None = None
-        self._url: str | None = None
+        self._own: Optional[Session] = None
+        self._url: Optional[str] = None
+        self._collector: Optional[Collector] = None
+        self._is_under_watch = False  # then the recording is not the script's to stop
 
     @property
-    def url(self) -> str | None:
+    def url(self) -> Optional[str]:
         """As in `http://127.0.0.1:10042`; None if this process has served nothing."""
-        from .settings import watch_url
+        serving = self._session.serving if self._session else None
+        return serving.server.url if serving else self._url
 
-        server = self._session.server if self._session else None
-        if self._is_under_watch:
-            return watch_url()
-        return server.url if server else self._url
-
-    @functools.cached_property
-    def collector(self) -> Collector:
+    @property
+    def collector(self) -> "Collector":
         """Our metrics, for an application's own registry: `REGISTRY.register(exporter.collector)`."""
         from .metrics.collector import MetricsCollector
 
@@ -49,17 +45,17 @@ class Exporter:
             service = self._service
             return service.gathered(service.snapshots()) if service else {}
 
-        return MetricsCollector(gathered)
+        self._collector = self._collector or MetricsCollector(gathered)
+        return self._collector
 
     def flush(self) -> None:
         """Waits for MXNet's queued work, then brings the metrics up to date with it."""
-        session = self._session
-        if session:
-            if session.probe.mx:
-                session.probe.mx.nd.waitall()
-            session.probe.flush()
-            if session.service:
-                session.service.forgive_readers()
+        recording, session = self._recording, self._session
+        if recording:
+            self._wait_for_mxnet()
+            (session or recording).flush(_FLUSH_SECONDS)
+        if self._service:
+            self._service.forgive_readers()
 
     def accept_baseline(self) -> None:
         """Clears standing slowdowns and learns the current speed as normal."""
@@ -71,66 +67,76 @@ class Exporter:
         if self._is_under_watch:
             return self.flush()
         try:
-            if self._session and self._session.probe.mx:
-                self._session.probe.job.goes_on = True
-                self._session.probe.mx.nd.waitall()
+            self._wait_for_mxnet()
         except BaseException:
             self._end(failed=True)
             raise
         self._end(failed=False)
 
     @property
-    def _service(self) -> Service | None:
-        session = self._session
-        return session.service if session else None
+    def _session(self) -> Optional["Session"]:
+        """A forked child has none."""
+        return self._own if self._own and self._own.process == os.getpid() else None
 
     @property
-    def _is_under_watch(self) -> bool:
-        """Then it is not the script's to stop."""
-        return self._session is not None and self._session.is_watched
+    def _recording(self) -> Optional["Recording"]:
+        return self._session.recording if self._session else _recording() if self._is_under_watch else None
+
+    @property
+    def _service(self) -> Optional["Service"]:
+        session = self._session
+        return session.serving.service if session and session.serving else None
+
+    def _wait_for_mxnet(self) -> None:
+        recording = self._recording
+        if recording and recording.attachment:
+            recording.attachment.mx.nd.waitall()
 
     def _end(self, failed: bool) -> None:
         with _lock:
-            self._url, session, self._session = self.url, self._session, None
+            self._url, session, self._own = self.url, self._session, None
             if session:
                 session.failed |= failed
                 session.stop()
 
-    def _at_exit(self) -> None:
-        with suppress_ours():
-            if self._session:
-                self._session.warn_of_a_daemon()
-                self._end(self._session.ended_badly())
-
-    def _give_up(self, library: str) -> None:
+    def _give_up(self, reason: str) -> None:
         from .log import logger
-        from .threads import refusal
 
-        session, self._session = self._session, None
+        session, self._own = self._session, None
         if session:
-            logger.warning("%s", refusal(library))
+            logger.warning("%s", reason)
             with suppress_ours():
-                session.abandon()
+                session.close()
 
-    def __enter__(self) -> Exporter:
+    def __enter__(self) -> "Exporter":
         return self
 
     def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+        self, kind: Optional[Type[BaseException]], error: Optional[BaseException], traceback: Optional[TracebackType]
     ) -> None:
+        from .job.ending import is_failure
+
         if not is_failure(error):
             self.stop()
         elif not self._is_under_watch:
             self._end(failed=True)
 
 
+_WATCHS_PACKAGE = "_mxnet_exporter"  # as job/site/sitecustomize.py loads it
+_RECORDINGS = (f"{_WATCHS_PACKAGE}.job.recording", f"{__package__}.job.recording")
+_FLUSH_SECONDS = 120.0
+
 _lock = threading.RLock()
 _current = Exporter()
-_forked_from: Session | None = None
 
 
-def is_failure(error: BaseException | None) -> bool:
-    return error is not None and not (isinstance(error, SystemExit) and error.code in (None, 0))
+def _recording() -> Optional["Recording"]:
+    """Under `watch` it is that of the `watch`'s own release."""
+    for name in _RECORDINGS:
+        recording: Optional[Recording] = getattr(sys.modules.get(name), "current", None)
+        if recording:
+            return recording
+    return None
 
 
 def start(**settings: Any) -> Exporter:
@@ -145,59 +151,62 @@ def start(**settings: Any) -> Exporter:
     return start_with(load(settings))
 
 
-def start_with(settings: Settings, parent: Session | None = None) -> Exporter:
+def start_with(settings: "Settings") -> Exporter:
     global _current
-    import logging
-
+    from .job.follow import watch_of_this_process
+    from .job.launcher import trains
+    from .job.threads import patcher, refusal
     from .log import logger
-    from .probe.launcher import trains
-    from .settings import is_watched
-    from .threads import patcher, refusal
 
-    if is_watched(settings) and logger.level == logging.INFO:  # the command's streams are its own
-        logger.setLevel(logging.WARNING)
     with _lock:
         if _current._session:
             if settings not in (_current._session.settings, type(settings)()):
                 logger.info("already running, with its earlier settings; call stop() first to change them")
             return _current
         exporter = _current = Exporter()
-        if not settings.enabled or not trains(os.environ) or (_is_spawned_worker() and not is_watched(settings)):
-            return exporter
-        library = patcher()
-        if library:
+        watch, library = watch_of_this_process(), patcher()
+        if watch and settings.enabled:
+            exporter._is_under_watch, exporter._url = True, watch.get("url")
+            _join_watch(settings)
+        elif library and settings.enabled:
             logger.warning("%s", refusal(library))
-            return exporter
-        try:
-            from .probe.forks import in_each_child
-            from .session import Session
-
-            in_each_child(_leave_child)
-            exporter._session = Session(settings, exporter._at_exit, exporter._give_up, parent)
-            exporter._session.start()
-            _end_with_multiprocessing_child(exporter, is_followed_fork=parent is not None)
-        except InputError:
-            raise
-        except BaseException as error:
-            with suppress_ours():
-                exporter._end(failed=False)
-            if belongs_to_script(error):
-                raise
-            logger.warning("could not start, and training goes on without it: %r", error)
+        elif settings.enabled and trains(os.environ) and not _is_spawned_worker():
+            _start_session(exporter, settings)
         return exporter
 
 
-def _end_with_multiprocessing_child(exporter: Exporter, is_followed_fork: bool) -> None:
-    """Such a child leaves through os._exit, which skips the exit hooks."""
-    multiprocessing = sys.modules.get("multiprocessing")
-    if not (multiprocessing and multiprocessing.parent_process()):
-        return
-    if is_followed_fork:  # our wrapper of os._exit learns its status, but the newest Pythons would run the hooks first
-        atexit.unregister(exporter._at_exit)
-    else:
-        from multiprocessing.util import Finalize
+def _join_watch(settings: "Settings") -> None:
+    """Its hook waits for MXNet, and the script's steps may come sooner."""
+    from .job.follow import follow
+    from .settings import FIELDS, SERVING
 
-        Finalize(None, lambda: exporter._end(is_failure(sys.exc_info()[1])), exitpriority=100)
+    given = {
+        name: value for name, value in vars(settings).items() if name not in SERVING and value != FIELDS[name].default
+    }
+    if not _recording():
+        hooks = (finder for finder in sys.meta_path if type(finder).__name__ == "MxnetExporterWatch")
+        getattr(next(hooks, None), "follow", follow)(given)
+
+
+def _start_session(exporter: Exporter, settings: "Settings") -> None:
+    from .log import logger
+
+    try:
+        from .session import Session
+
+        _watch_forks()
+        exporter._own = Session(settings, exporter._end, exporter._give_up)
+        exporter._own.start()
+    except InputError:
+        raise
+    except BaseException as error:
+        session, exporter._own = exporter._own, None
+        with suppress_ours():
+            if session:
+                session.close()
+        if belongs_to_script(error):
+            raise
+        logger.warning("could not start, and training goes on without it: %r", error)
 
 
 def mark_failed() -> None:
@@ -211,37 +220,33 @@ def _is_spawned_worker() -> bool:
     return bool(process and getattr(process.current_process(), "_inheriting", False))
 
 
-def _leave_child(kind: Forked) -> None:
-    global _lock, _forked_from
-    _lock, session = threading.RLock(), _current._session
-    _forked_from = session if session and session.is_watched else None
+@functools.lru_cache(maxsize=None)
+def _watch_forks() -> None:
+    os.register_at_fork(after_in_child=_leave_child)
+
+
+def _leave_child() -> None:
+    """It must be brief: Python drops an exception that a signal's handler raises here."""
+    global _lock
+    _lock, session, _current._own = threading.RLock(), _current._own, None
     if session:
-        with suppress_ours():
-            session.leave_child(kind)
-        _current._session = None
-
-
-def start_in_forked_child(wanted: bool) -> None:
-    global _forked_from
-    parent, _forked_from = _forked_from, None
-    if parent and wanted:
-        start_with(parent.settings, parent)
+        session.leave_child()
 
 
 @contextmanager
 def phase(name: str) -> Iterator[None]:
     """Steps that end inside the block carry `name` as their phase. Training and validation need no help."""
-    recorder = _current._session.probe.job.recorder if _current._session else None
-    label = str(name).encode(errors="replace")[:64].decode(errors="ignore")
-    previous = recorder.set_phase(label) if recorder else None
+    recording = _recording()
+    previous = recording.recorder.set_phase(label(name)) if recording else None
     try:
         yield
     finally:
-        if recorder:
-            recorder.set_phase(previous)
+        if recording:
+            recording.recorder.set_phase(previous)
 
 
-def step(samples: int | None = None) -> None:
+def step(samples: Optional[int] = None) -> None:
     """Ends a step in a loop that has no Trainer or Module. From then on, nothing else ends one."""
-    if _current._session:
-        _current._session.probe.job.recorder.explicit_step(samples)
+    recording = _recording()
+    if recording:
+        recording.recorder.explicit_step(samples)

@@ -1,9 +1,8 @@
 """A user and a password in an address. `urllib` takes none there, and no message may show them."""
 
-from __future__ import annotations
-
 import base64
 import re
+from typing import Dict
 from urllib.parse import unquote_to_bytes
 
 # Up to the last @, since people paste passwords that hold one, or a slash; unless a host and a path come first.
@@ -14,7 +13,7 @@ def without_credentials(address: str) -> str:
     return _ADDRESS.sub(r"\g<scheme>\g<rest>", address, count=1)
 
 
-def authorization(address: str) -> dict[str, str]:
+def authorization(address: str) -> Dict[str, str]:
     """The header for basic authentication, if the address names a user."""
     credentials = _ADDRESS.sub(r"\g<credentials>", address, count=1)
     user, _, password = map(unquote_to_bytes, credentials.partition(":"))

@@ -6,7 +6,8 @@ import os
 import socket
 from socket import SocketType  # bound now, before any monkey patching
 
-from .faults import ours, suppress_ours
+from .job.faults import ours, suppress_ours
+from .job.process import OWN_SOCKETS
 
 
 def _identity(number: int) -> tuple[int, int] | None:
@@ -33,12 +34,10 @@ class Descriptor:
 
 
 class OwnSocket(Descriptor):
-    numbers: set[int] = set()  # of all that are open
-
     def __init__(self, opened: socket.socket) -> None:
         super().__init__(opened.fileno())
         self.socket = opened
-        self.numbers.add(self.number)
+        OWN_SOCKETS.add(self.number)
 
     def hang_up(self) -> None:
         """Wakes the thread that waits on it."""
@@ -48,6 +47,6 @@ class OwnSocket(Descriptor):
 
     def close(self) -> None:
         """Only our copy: after a fork, the other process keeps the connection."""
-        self.numbers.discard(self.number)
+        OWN_SOCKETS.discard(self.number)
         self.socket.detach()  # or it would close the number when it is collected, whoever has it by then
         super().close()

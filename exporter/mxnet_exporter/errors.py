@@ -1,7 +1,5 @@
 """The one error that users are meant to see."""
 
-from __future__ import annotations
-
 import difflib
 from typing import Iterable
 

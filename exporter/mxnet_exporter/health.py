@@ -1,4 +1,4 @@
-"""A part of ours that may fail: it turns off, says so once, shows in the metrics and tries again."""
+"""A part of the reader that may fail: it turns off, says so once, shows in the metrics and tries again."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Iterator
 
 from .errors import InputError
+from .job.masking import label
 from .log import logger
 from .model.window import SourceHealth
 
@@ -16,8 +17,9 @@ _LONGEST_REST_SECONDS = 30.0
 class Health:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.on = True  # read on the training thread's hot path
+        self.on = True
         self.up = True
+        self.is_quiet = False  # its owner tells of its failures
         self.dropped = 0
         self.cpu_seconds = 0.0
         self._errors = 0
@@ -37,17 +39,10 @@ class Health:
         self._rest = min(2 * self._rest, _LONGEST_REST_SECONDS)
         self._retry_at = time.monotonic() + self._rest
         self._errors += 1
-        if self._errors == 1:
+        if self._errors == 1 and not self.is_quiet:
             # A full disk or a refused connection needs no traceback; a fault in our code does.
             fault = None if isinstance(cause, (str, OSError, InputError)) else cause
             logger.warning("'%s' is off for now, training goes on: %s", self.name, self._message, exc_info=fault)
-
-    def stood_aside(self, reason: str) -> None:
-        """Off for a reason that is nobody's fault."""
-        self.up = False
-        if reason != self._message:
-            self._message = reason
-            logger.warning("%s", reason)
 
     def ready(self) -> bool:
         """Whether to try: a failed source rests, longer each time."""
@@ -69,5 +64,5 @@ class Health:
 
     def report(self) -> SourceHealth:
         age = None if self._succeeded_at is None else time.monotonic() - self._succeeded_at
-        message = "" if self.up else self._message[:400].encode(errors="replace").decode()
+        message = "" if self.up else label(self._message, 400)
         return SourceHealth(self.up, self._errors, self.dropped, self.cpu_seconds, age, message)

@@ -1,14 +1,12 @@
 """Our messages: on standard error, unless the program gave the logger a handler first."""
 
-from __future__ import annotations
-
 import logging
 import sys
 from traceback import walk_tb
 from typing import TextIO
 
 from .errors import printable
-from .faults import belongs_to_script
+from .job.faults import belongs_to_script
 
 logger = logging.getLogger("mxnet_exporter")
 
@@ -37,3 +35,9 @@ def show_messages() -> None:
     logger.propagate = False
     if logger.level == logging.NOTSET:
         logger.setLevel(logging.INFO)
+
+
+def warn(text: str) -> None:
+    """Of several lines, as with a traceback."""
+    for line in text.splitlines():
+        logger.warning("%s", line)

@@ -1,211 +1,144 @@
-"""Wires a probe to a spool, or to statistics and a server in the same process."""
+"""A recording under `run` or `start()`, with a thread beside it: its reader, or with a spool its host."""
 
 from __future__ import annotations
 
-import _sitebuiltins
+import glob
 import os
-import select
+import shutil
 import sys
+import tempfile
 import time
-import uuid
+from collections import deque
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Callable
 
-from . import watched
-from .faults import suppress_ours
+from .host.spooling import HostWriter, until_just_before_a_tick
+from .job import launcher
+from .job.destination import Destination, Spool
+from .job.files import identity_of
+from .job.recording import Recording
+from .job.threads import Flag
 from .log import logger
-from .model.window import RunInfo, Sink, Window
-from .probe import launcher
-from .probe.activity import runs_in_ipython
-from .probe.forks import Forked
-from .probe.patches import Function, Patches
-from .probe.probe import Probe
-from .probe.stacks.ending import ending_of
-from .settings import Settings, allowance_of, is_watched, uses_profiler
-from .spool.directory import RunDirectory
-from .spool.rank_gate import RankGate
-from .spool.writer import SpoolWriter
+from .settings import Settings
+from .threads import start_thread
 
 if TYPE_CHECKING:
+    from .own_reader import OwnReader
     from .serve.in_process import OwnServing
 
-_RANK_PATIENCE_SECONDS = 2.0  # for a peer to give up the rank that its launcher gave it
-_IMMEDIATE_EXIT_SECONDS = 1.0
-_DEAD_RUNS_KEPT = 16  # in a spool that no sidecar tidies
+_TRACES_PREFIX = "mxnet-exporter-run-"
+_FIRST_WINDOW_SECONDS, _LAST_WINDOW_SECONDS, _FLUSH_SECONDS = 2.0, 20.0, 120.0
+
+
+class _OwnMemory(Destination):
+    def __init__(self) -> None:
+        self.reader: OwnReader | None = None
+        self.ticked, self.traces = Flag(), ""
+
+    def requests(self) -> dict[str, Any]:
+        return self.reader.requests if self.reader else {}
+
+    def after_tick(self) -> None:
+        self.ticked.set()
+
+    def ask_for_gpus(self, cuda: Any) -> Any:
+        return self.reader.host.gpus.read_now(cuda) if self.reader else None
+
+    def trace_directory(self) -> str:
+        """Its name has our process's number, by which the next start knows what a kill has left."""
+        if not os.path.isdir(self.traces):
+            for path in glob.glob(os.path.join(glob.escape(tempfile.gettempdir()), f"{_TRACES_PREFIX}*-*")):
+                with suppress(ValueError):
+                    if not identity_of(int(os.path.basename(path).split("-")[3])):
+                        shutil.rmtree(path, ignore_errors=True)
+            self.traces = tempfile.mkdtemp(prefix=f"{_TRACES_PREFIX}{os.getpid()}-")
+        return self.traces
 
 
 class Session:
-    def __init__(
-        self,
-        settings: Settings,
-        at_exit: Callable[[], None],
-        give_up: Callable[[str], None],
-        parent: Session | None = None,
-    ) -> None:
-        """`parent` is that of the process from which this one was forked."""
-        self.settings = settings
-        self.is_watched = is_watched(settings)
+    def __init__(self, settings: Settings, at_exit: Callable[[bool], None], give_up: Callable[[str], None]) -> None:
+        self.settings, self.process = settings, os.getpid()
         self.failed = False
-        self._process = os.getpid()
-        self._serving = None if settings.spool else _own_serving(settings)
-        self.server = self._serving.server if self._serving else None
-        self.service = self._serving.service if self._serving else None
-        run_id, wanted = uuid.uuid4().hex[:16], settings.rank or launcher.rank(os.environ)
-        self._directory = RunDirectory(run_id, settings.spool)
-        self._directory.clear_abandoned(_DEAD_RUNS_KEPT if settings.spool else 0)
-        self._run = run = RunInfo(
-            run_id,
-            (wanted or "") if self.is_watched else self._claim_rank(wanted),
-            time.time(),
-            "profiler" if uses_profiler(settings) else settings.mode,
-            settings.interval,
-            settings.trace_budget,
-            settings.slowdown_factor,
-            settings.baseline_hold,
-            settings.max_names,
-            settings.user_ranges,
-            self.is_watched,
-            max_overhead=allowance_of(settings),
-            process=self._process,
-            rank_may_change=launcher.is_kvstore_worker(os.environ) and not settings.rank,
-        )
-        self._rank_gate: RankGate | None = None
-        if self._serving:
-            sink: Sink = self._serving.sink
-        else:
-            sink = writer = SpoolWriter(self._directory, settings.spool_limit)
-            if self.is_watched:
-                self._is_helper = parent is not None or watched.is_helper()
-                sink = self._rank_gate = RankGate(writer, self._directory, self._qualifies)
-        self.probe = Probe(settings, run, self._directory.fragment_path, sink, at_exit, give_up)
-        self.probe.job.directory, self.probe.job.change_rank = self._directory.path, self._change_rank
-        if parent:
-            self.probe.job.is_forked = True
-            self.probe.job.profiling.inherit(parent.probe.job.profiling)
-        self._patches = Patches()
-        self._error_before = getattr(sys, "last_value", None)
-        self._exit_failed_at_step: int | None = None
+        self.serving: OwnServing | None = None
+        self._memory, self._is_closed = _OwnMemory(), False
+        self._waiting: deque[Flag] = deque()
+        destination: Destination = self._memory
+        if settings.spool:
+            destination = Spool(settings.spool)
+            os.makedirs(settings.spool, exist_ok=True)
+        else:  # with a spool, the job's own prometheus_client may be of any age
+            from .serve.in_process import OwnServing
 
-    def _claim_rank(self, wanted: str | None, patience: float = 0.0) -> str:
-        rank = self._directory.claim_rank(wanted, patience)
-        if wanted and rank != wanted:
-            logger.warning("rank %s is taken in this spool, so this process is rank %s", wanted, rank)
-        return rank
-
-    def _change_rank(self, wanted: str) -> None:
-        run = self._run
-        if run.rank != wanted:
-            run.former_rank, run.rank = run.rank or None, self._claim_rank(wanted, _RANK_PATIENCE_SECONDS)
-            logger.info("this process is now rank %s, as its kvstore says", run.rank)
-        run.rank_may_change = False
-
-    def _qualifies(self, window: Window) -> bool:
-        window.run.disposable |= watched.is_disposable()
-        return watched.does_own_work(self.probe, self._is_helper, window)
+            self.serving = OwnServing(settings, lambda: self._memory.reader.runs() if self._memory.reader else [])
+        options = {**settings.for_a_job(), "watched": False, "host_process": self.process}
+        self.recording = Recording(options, destination, at_exit, give_up)
 
     def start(self) -> None:
         settings = self.settings
-        self._patches.wrap(sys, "exit", self._wrap_exit)
-        self._patches.wrap(_sitebuiltins.Quitter, "__call__", self._wrap_exit)  # exit() and quit()
-        self._patches.wrap(os, "_exit", self._wrap_immediate_exit)
-        self.probe.start()
-        if self.is_watched:
-            watched.flush_before_results(self.probe, self._patches)
-            watched.flush_before_exec(self.probe, self._run, self._patches)
-        if self._serving:
-            return self._serving.start(launcher.local_rank(os.environ))
-        logger.info("rank %s writes to %s, for 'mxnet-exporter sidecar' to serve", self._run.rank, settings.spool)
+        self.recording.start(is_late="mxnet" in sys.modules)
+        if self.serving:
+            from .own_reader import OwnReader
+
+            self._memory.reader = OwnReader(self.recording.tape, self.serving, lambda: self._memory.traces)
+            start_thread("reader", self._follow, self._memory.reader.read, lambda: settings.interval + 1)
+            self.flush(_FIRST_WINDOW_SECONDS)
+            return self.serving.start(launcher.local_rank(os.environ))
+        writer = HostWriter(str(settings.spool), lambda status: bool(status["id"] == self.recording.id))
+        start_thread(
+            "host",
+            self._follow,
+            lambda is_last: writer.close() if is_last else writer.write(),
+            lambda: until_just_before_a_tick(settings.interval),
+        )
+        self.flush(_FIRST_WINDOW_SECONDS)
+        logger.info("writing to %s, for 'mxnet-exporter sidecar' to serve", settings.spool)
         if settings.report or settings.pushgateway:
             logger.warning("with a spool, give report and pushgateway to the sidecar: they do nothing here")
 
-    def _wrap_exit(self, original: Function) -> Function:
-        def exit_noting_status(*arguments: Any, **named: Any) -> Any:  # an exit hook cannot see it
+    def _follow(self, read: Callable[[bool], None], pause: Callable[[], float]) -> None:
+        is_last = False
+        while not is_last:
+            self._memory.ticked.wait(0 if self._waiting else pause())
+            is_last, waiting = self._is_closed, [self._waiting.popleft() for _ in range(len(self._waiting))]
             try:
-                return original(*arguments, **named)
-            except SystemExit as ending:
-                self._exit_failed_at_step = None if ending.code in (None, 0) else self.probe.job.recorder.ends
-                raise
-
-        return exit_noting_status
-
-    def _wrap_immediate_exit(self, original: Function) -> Function:
-        def exit_at_once(*arguments: Any, **named: Any) -> Any:
-            try:
-                if self.is_watched and os.getpid() == self._process:  # it is how a forked child usually ends
-                    self.probe.stop(
-                        "failed" if any((*arguments, *named.values())) else "finished", _IMMEDIATE_EXIT_SECONDS
-                    )
-                elif select.select((), [2], (), 0)[1]:  # a watchdog's exit must not wait for a reader of our line
-                    self.warn_of_a_daemon()
+                read(is_last)
             finally:
-                original(*arguments, **named)
+                for flag in waiting:
+                    flag.set()
 
-        return exit_at_once
+    def _wait_for_a_reading(self, patience: float, is_last: bool = False) -> None:
+        """On the script's own thread, our guards would swallow what its signals raise."""
+        if not self._is_closed:
+            done = Flag()
+            self._waiting.append(done)
+            self._is_closed = is_last
+            self._memory.ticked.set()
+            done.wait(patience)
 
-    def warn_of_a_daemon(self) -> None:
-        """As this process ends. A script that daemonizes trains in a child, and we stay behind in the parent."""
-        multiprocessing = sys.modules.get("multiprocessing")
-        if self.probe.job.recorder.ends or os.getpid() != self._process or not hasattr(os, "waitid"):
-            return
-        if self.is_watched or self.probe.job.has_pointed_to_watch:
-            return
-        if multiprocessing and multiprocessing.active_children():
-            return
-        with suppress(ChildProcessError):
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-            self.probe.job.has_pointed_to_watch = True
-            logger.warning(
-                "this process ends before any step, and its metrics with it. If it trains in a child, as a daemon "
-                "does, call mxnet_exporter.start() there, or keep it in the foreground under mxnet-exporter watch"
-            )
-
-    def ended_badly(self) -> bool:
-        uncaught = getattr(sys, "last_value", None) is not self._error_before
-        interactive = hasattr(sys, "ps1") or runs_in_ipython()
-        return self._exit_failed_at_step == self.probe.job.recorder.ends or (uncaught and not interactive)
+    def flush(self, patience: float = _FLUSH_SECONDS) -> None:
+        began = time.monotonic()
+        if self.recording.flush(patience):
+            self._wait_for_a_reading(patience - (time.monotonic() - began))
 
     def stop(self) -> None:
         try:
-            self._patches.undo()
-            if self.failed:
-                self._note_exception()
-            self.probe.stop("failed" if self.failed else "finished")
-            if self._serving:
-                self._serving.deliver_last_figures(self._run.rank)
+            self.recording.finish(self.failed)
+            self._wait_for_a_reading(_LAST_WINDOW_SECONDS if self._memory.reader else 0, is_last=True)
+            if self.serving and self._memory.reader:
+                self.serving.deliver_last_figures(self._memory.reader.rank)
         finally:
-            self._close()
+            self.close()
 
-    def _note_exception(self) -> None:
-        uncaught, job = getattr(sys, "last_value", None), self.probe.job
-        error = sys.exc_info()[1] or (uncaught if uncaught is not self._error_before else None)
-        job.was_interrupted = isinstance(error, KeyboardInterrupt)
-        if isinstance(error, Exception):
-            with suppress_ours():
-                job.ending = ending_of(error, job.recorder.sites.package)
+    def close(self) -> None:
+        self.recording.close()
+        self._wait_for_a_reading(0, is_last=True)
+        if self.serving:
+            self.serving.close()
+        else:
+            self.recording.tape.begin_in_memory()
+        if self._memory.traces:
+            shutil.rmtree(self._memory.traces, ignore_errors=True)
 
-    def abandon(self) -> None:
-        """The probe has turned itself off, and calls this on its own thread."""
-        self._patches.undo()
-        self._close()
-
-    def _close(self) -> None:
-        if self._serving:
-            self._serving.close()
-        if not self.settings.spool or (self._rank_gate and not self._rank_gate.is_admitted):
-            self._directory.remove()
-        self._directory.close()
-
-    def leave_child(self, kind: Forked) -> None:
-        self._patches.undo()
-        self.probe.leave()
-        self._directory.close()
-        if self.server:
-            self.server.close_in_child()
-        if kind is Forked.WORKER:
-            self.probe.job.accompany_worker()
-
-
-def _own_serving(settings: Settings) -> OwnServing:
-    from .serve.in_process import OwnServing  # with a spool, the job's own prometheus_client may be of any age
-
-    return OwnServing(settings)
+    def leave_child(self) -> None:
+        if self.serving:
+            self.serving.server.close_in_child()

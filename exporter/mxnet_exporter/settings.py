@@ -1,21 +1,16 @@
 """Every setting, defined once: argument, flag, environment variable and YAML key."""
 
-from __future__ import annotations
-
-import dataclasses
 import math
 import os
 import re
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Dict, Mapping, NamedTuple, Optional, Union
 from urllib.parse import urlsplit
 
 from .credentials import without_credentials
 from .errors import InputError, nearest
 from .log import logger
-from .yaml_file import read_mapping
 
 ENV_PREFIX = "MXNET_EXPORTER_"
-WATCH_VARIABLE = "MXNET_WATCH"  # set under `watch`, to its address if it serves
 OFF = "off"
 _USUAL_OVERHEAD = 0.01
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
@@ -56,7 +51,7 @@ def _seconds(low: float, high: float) -> Callable[[str], float]:
     return quantity(low, high, f"{low:g} to {high:.0f} seconds. The units ms, s, m, h and d may be given", TIME_UNITS)
 
 
-def _overhead(text: str) -> float | str:
+def _overhead(text: str) -> Union[float, str]:
     if text.lower() in (OFF, "false", "no"):  # YAML reads off as false
         return OFF
     return quantity(0.001, 0.5, "0.1% to 50%, a share such as 0.01, or off", {"%": 0.01})(text)
@@ -97,18 +92,25 @@ def _path(text: str) -> str:
     return os.path.abspath(os.path.expanduser(text))  # the script may change directory later
 
 
+class Field(NamedTuple):
+    default: Any
+    parse: Callable[[str], Any]
+    help: str
+
+
 def _setting(default: Any, parse: Callable[[str], Any], help_text: str) -> Any:
-    return dataclasses.field(default=default, metadata={"parse": parse, "help": help_text})
+    return Field(default, parse, help_text)
 
 
-@dataclasses.dataclass(frozen=True)
 class Settings:
+    """Not a dataclass, which Python 3.6 lacks."""
+
     enabled: bool = _setting(True, _boolean, "False turns everything off.")
-    config: str | None = _setting(None, _path, "A YAML file with any of the other settings.")
+    config: Optional[str] = _setting(None, _path, "A YAML file with any of the other settings.")
     host: str = _setting("127.0.0.1", _host, "The address to listen on.")
     port: int = _setting(10042, _whole(0, 65535), "The port, plus the local rank. 0 picks a free one.")
-    web_config: str | None = _setting(None, _path, "A Prometheus web configuration file, for TLS.")
-    rank: str | None = _setting(
+    web_config: Optional[str] = _setting(None, _path, "A Prometheus web configuration file, for TLS.")
+    rank: Optional[str] = _setting(
         None, _rank, "The rank label. Unset: a distributed kvstore's, else the launcher's, else 0."
     )
     mode: str = _setting(
@@ -116,7 +118,7 @@ class Settings:
         _choice("auto", "full", "light", "profiler"),
         "auto uses the timer. full keeps and times every call, light only totals, and profiler uses MXNet's own.",
     )
-    max_overhead: float | str | None = _setting(
+    max_overhead: Union[float, str, None] = _setting(
         None,
         _overhead,
         "The share of a GPU's time that timing its calls may cost, or off. Unset: 0.01, or off with mode=full.",
@@ -145,21 +147,39 @@ class Settings:
     )
     c_api: bool = _setting(False, _boolean, "Also export C API calls. It implies mode=profiler.")
     user_ranges: bool = _setting(False, _boolean, "Also export the script's profiler tasks and counters.")
-    spool: str | None = _setting(None, _path, "Write to this directory for a sidecar, and serve nothing.")
+    spool: Optional[str] = _setting(None, _path, "Write to this directory for a sidecar, and serve nothing.")
     spool_limit: float = _setting(
         64e6, quantity(1e5, 1e12, "100kB or more, as in 64MB", _SIZE_UNITS), "Bytes one process may spool."
     )
-    pushgateway: str | None = _setting(None, _url, "Push to this Pushgateway, on a period and at exit.")
+    pushgateway: Optional[str] = _setting(None, _url, "Push to this Pushgateway, on a period and at exit.")
     push_job: str = _setting("mxnet", str, "The job label of pushed metrics.")
     push_interval: float = _setting(15.0, _seconds(0.1, 3600), "Seconds between pushes.")
     push_timeout: float = _setting(2.0, _seconds(0.1, 60), "Seconds that the last push may hold up exit.")
-    report: str | None = _setting(None, _path, "Write a report here at exit: .html, .json or text.")
-    linger: float | None = _setting(
+    report: Optional[str] = _setting(None, _path, "Write a report here at exit: .html, .json or text.")
+    linger: Optional[float] = _setting(
         None, _seconds(0, 3600), "Seconds to wait for a last scrape at exit. Unset: 0, or 20 in a sidecar."
     )
 
+    def __init__(self, **values: Any) -> None:
+        vars(self).update({name: field.default for name, field in FIELDS.items()}, **values)
 
-FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Settings) and vars(self) == vars(other)
+
+    @property
+    def uses_profiler(self) -> bool:
+        """By the user's choice, and so with bulking off."""
+        return self.mode == "profiler" or self.c_api
+
+    def for_a_job(self) -> Dict[str, Any]:
+        """They go onto its tape. An allowance of None has every call on a GPU timed, whatever that costs."""
+        usual = _USUAL_OVERHEAD if self.max_overhead is None and self.mode != "full" else None
+        allowance = self.max_overhead if isinstance(self.max_overhead, float) else usual
+        own = {name: value for name, value in vars(self).items() if name not in SERVING}
+        return {**own, "uses_profiler": self.uses_profiler, "allowance": allowance}
+
+
+FIELDS: Dict[str, Field] = {name: field for name, field in vars(Settings).items() if isinstance(field, Field)}
 # Those that matter where the metrics are served, which may be another process than the one that is watched.
 SERVING = (
     *("spool", "config", "host", "port", "web_config", "linger", "report"),
@@ -179,13 +199,13 @@ def _parse(name: str, value: object, place: str) -> object:
     try:
         if not text or isinstance(value, (list, dict, tuple)):
             raise ValueError("Give it one plain value.")
-        return FIELDS[name].metadata["parse"](text)
+        return FIELDS[name].parse(text)
     except ValueError as error:
         shown = without_credentials(text) if name == "pushgateway" else text
         raise InputError(f"{place}: '{shown[:80]}' is not a valid {name}. {error}") from None
 
 
-def _from_environment(environ: Mapping[str, str]) -> dict[str, object]:
+def _from_environment(environ: Mapping[str, str]) -> Dict[str, object]:
     values = {}
     for variable, text in environ.items():
         name = variable[len(ENV_PREFIX) :].lower()
@@ -200,7 +220,9 @@ def _from_environment(environ: Mapping[str, str]) -> dict[str, object]:
     return values
 
 
-def _from_file(path: str) -> dict[str, object]:
+def _from_file(path: str) -> Dict[str, object]:
+    from .yaml_file import read_mapping  # a job under `watch` may load this module, and has no YAML
+
     values = {}
     for key, (line, value) in read_mapping(path).items():
         name = key.lower().replace("-", "_")
@@ -211,35 +233,20 @@ def _from_file(path: str) -> dict[str, object]:
     return values
 
 
-def load(arguments: Mapping[str, object], environ: Mapping[str, str] = os.environ, *, flags: bool = False) -> Settings:
-    """Arguments win over the environment, and that over the file. The off switch wins over all."""
+def load(
+    arguments: Mapping[str, object],
+    environ: Mapping[str, str] = os.environ,
+    *,
+    flags: bool = False,
+    usual: Optional[Mapping[str, object]] = None,
+) -> Settings:
+    """Arguments win over the environment, that over the file, and that over `usual`. The off switch wins over all."""
     if environ.get(ENV_PREFIX + "ENABLED", "").strip().lower() in _FALSE:
         return Settings(enabled=False)
-    values: dict[str, Any] = _from_environment(environ)
+    values: Dict[str, Any] = _from_environment(environ)
     for name, value in arguments.items():
         if value is not None or name not in FIELDS:
             values[name] = _parse(name, value, flag_of(name) if flags else "start()")
     if "config" in values:
         values = {**_from_file(values["config"]), **values}
-    return Settings(**values)
-
-
-def is_watched(settings: Settings) -> bool:
-    return bool(settings.spool and os.environ.get(WATCH_VARIABLE))
-
-
-def uses_profiler(settings: Settings) -> bool:
-    """By the user's choice, and so with bulking off."""
-    return settings.mode == "profiler" or settings.c_api
-
-
-def allowance_of(settings: Settings) -> float | None:
-    """None if every call on a GPU is timed, whatever that costs."""
-    if isinstance(settings.max_overhead, float):
-        return settings.max_overhead
-    return _USUAL_OVERHEAD if settings.max_overhead is None and settings.mode != "full" else None
-
-
-def watch_url() -> str | None:
-    address = os.environ.get(WATCH_VARIABLE, "")
-    return address if "://" in address else None
+    return Settings(**{**(usual or {}), **values})

@@ -1,10 +1,8 @@
 """Reads a small YAML file of keys, keeping each key's line for error messages."""
 
-from __future__ import annotations
-
 import itertools
 import textwrap
-from typing import Any
+from typing import Any, Dict, Tuple
 
 from .errors import InputError
 from .read.text import decode
@@ -14,7 +12,7 @@ _MOST_VALUES = 5000  # aliases multiply them
 _TYPOGRAPHY = str.maketrans({"\u00a0": " ", "\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'"})
 
 
-def read_mapping(path: str) -> dict[str, tuple[int, Any]]:
+def read_mapping(path: str) -> Dict[str, Tuple[int, Any]]:
     """Values are text as written (`off` stays "off"), None, lists of text, or mappings like this one."""
     import yaml  # most runs have no file, and the import takes 20 ms
 
@@ -30,7 +28,7 @@ def read_mapping(path: str) -> dict[str, tuple[int, Any]]:
             raise InputError(f"{place}: this is nested too deeply. Write 'key: value'.")
         if isinstance(node, yaml.SequenceNode):
             return [convert(item, 3) for item in node.value]
-        mapping: dict[str, tuple[int, Any]] = {}
+        mapping: Dict[str, Tuple[int, Any]] = {}
         for key, value in node.value:
             name, line = str(convert(key, 3)), key.start_mark.line + 1
             if name in mapping:
@@ -57,5 +55,5 @@ def read_mapping(path: str) -> dict[str, tuple[int, Any]]:
     if len(roots) > 1 or not isinstance(roots[0], yaml.MappingNode):
         line = roots[-1].start_mark.line + 1
         raise InputError(f"{path}, line {line}: expected one list of 'key: value' lines, such as 'port: 10042'.")
-    result: dict[str, tuple[int, Any]] = convert(roots[0], 0)
+    result: Dict[str, Tuple[int, Any]] = convert(roots[0], 0)
     return result

@@ -158,7 +158,7 @@ def job(seed):
 
 def watched_job(seed):
     with mxnet_exporter.start(port=0) as exporter:
-        outcome, [run] = job(seed), exporter._session.service.runs()
+        outcome, [run] = job(seed), exporter._service.runs()
         exporter.flush()
         graph, sources = run.snapshot.graphs.latest(), run.snapshot.sources
     faults = [f"{name}-failed" for name, health in sources.items() if health.errors]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..serve.tls import load_context
-from ..settings import Settings, uses_profiler
+from ..settings import Settings
 from .options import add_settings, settings_from
 
 _OK, _NOTE, _PROBLEM = "ok", "note", "PROBLEM"
@@ -26,13 +26,13 @@ with mxnet_exporter.start(port=0) as exporter:
     exporter.flush()
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     seen = b'operator="dot"' in opener.open(exporter.url + "/metrics").read()
-    obstacle = exporter._session.probe.job.health("timer").report().message
+    obstacle = exporter._recording.part("timer").report()[-1]
 print(mx.__version__, numpy.__version__, int(seen), obstacle)
 """
 _TRY_NVML = """
 import os, pynvml
-from mxnet_exporter.probe.nvml.mapping import visible_gpus
-from mxnet_exporter.probe.nvml.card import text
+from mxnet_exporter.host.nvml.mapping import visible_gpus
+from mxnet_exporter.host.nvml.card import text
 pynvml.nvmlInit()
 handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
 visible = visible_gpus([text(pynvml.nvmlDeviceGetUUID(handle)) for handle in handles], os.environ)
@@ -108,7 +108,7 @@ def _mxnet(settings: Settings | None) -> Finding:
         fix = "To have the timer, use an official wheel of MXNet on Linux x86-64, and install the exporter there."
         return Finding(_NOTE, f"{versions}: {' '.join(words[3:])} {fix}")
     if words[2] == "1":
-        unused = " Your settings choose MXNet's profiler instead." if settings and uses_profiler(settings) else ""
+        unused = " Your settings choose MXNet's profiler instead." if settings and settings.uses_profiler else ""
         return Finding(_OK, f"{versions}: an operator call reached /metrics, from the timer.{unused}")
     return Finding(
         _PROBLEM, f"{versions}: no call reached /metrics. Use MXNet 1.6 or later, and unset MXNET_PROFILER_AUTOSTART."

@@ -1,12 +1,10 @@
 """mxnet-exporter: see inside an Apache MXNet job or server."""
 
-from __future__ import annotations
-
 import argparse
 import importlib
 import os
 import sys
-from typing import NoReturn, Sequence
+from typing import NoReturn, Optional, Sequence
 
 from .. import __version__
 from ..errors import InputError, nearest, printable
@@ -52,7 +50,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return arguments
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Optional[Sequence[str]] = None) -> int:
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     show_messages()
     try:

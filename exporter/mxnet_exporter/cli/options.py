@@ -1,7 +1,5 @@
 """Settings as command-line flags."""
 
-from __future__ import annotations
-
 import argparse
 import os
 from typing import Iterable, Mapping
@@ -12,7 +10,7 @@ from ..settings import FIELDS, Settings, flag_of, load
 def add_settings(parser: argparse.ArgumentParser, names: Iterable[str] = FIELDS) -> None:
     for name in names:
         field, flag = FIELDS[name], flag_of(name)
-        text = field.metadata["help"].replace("%", "%%")  # argparse formats it
+        text = field.help.replace("%", "%%")  # argparse formats it
         if isinstance(field.default, bool):  # no value, which would swallow the script's name
             parser.add_argument(flag, dest=name, action="store_const", const=True, help=text)
             parser.add_argument(

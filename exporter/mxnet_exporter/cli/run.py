@@ -12,8 +12,9 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 from typing import Callable
 
-from ..api import is_failure, mark_failed, start_with
+from ..api import mark_failed, start_with
 from ..errors import InputError
+from ..job.ending import is_failure
 from .options import add_settings, settings_from
 
 _launcher_modules: list[ModuleType] = []  # replaced as __main__, but still running

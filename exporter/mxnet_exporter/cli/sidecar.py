@@ -8,7 +8,6 @@ import signal
 import time
 
 from ..errors import InputError
-from ..live.spooled import SpoolReader
 from ..log import logger
 from ..report.output import write_report
 from ..serve.push import Pusher
@@ -16,7 +15,8 @@ from ..serve.server import Server
 from ..serve.service import Service
 from ..serve.tls import load_context
 from ..settings import ENV_PREFIX, SERVING, Settings
-from ..spool.directory import ReaderLock
+from ..spool.lock import ReaderLock
+from ..spool.runs import SpoolReader
 from .options import add_settings, settings_from
 
 _POLL_SECONDS = 0.2

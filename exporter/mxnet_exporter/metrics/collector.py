@@ -7,9 +7,9 @@ from typing import Callable, Dict, Iterable, Iterator, List, Mapping, Sequence, 
 from prometheus_client import metrics_core
 from prometheus_client.registry import Collector
 
+from ..analysis.stats.histogram import Histogram
+from ..analysis.stats.snapshot import Snapshot
 from ..model.window import SourceHealth
-from ..stats.histogram import Histogram
-from ..stats.snapshot import Snapshot
 from .families import FAMILIES
 from .families.exporter import server_samples
 from .family import Metric, Sample

@@ -8,7 +8,7 @@ from typing import Iterator, Mapping
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.utils import floatToGoString
 
-from ..stats.histogram import Histogram
+from ..analysis.stats.histogram import Histogram
 from .collector import MetricsCollector, Series, bucket_labels
 from .families.operators import DURATIONS
 from .family import Metric

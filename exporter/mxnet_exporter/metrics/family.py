@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Callable, Iterable, Iterator, NamedTuple, Optional, Sequence, Tuple, Union
 
-from ..stats.histogram import Histogram
-from ..stats.snapshot import Snapshot
-from ..stats.tallies import Tally
+from ..analysis.stats.histogram import Histogram
+from ..analysis.stats.snapshot import Snapshot
+from ..analysis.stats.tallies import Tally
 
 
 class Metric(NamedTuple):

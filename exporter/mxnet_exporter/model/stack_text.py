@@ -8,12 +8,13 @@ from .vitals import Place
 
 _FRAME = re.compile(r'^  File "(.*)", line (\d{1,9}) in (.*)$', re.MULTILINE)
 _LIBRARY = re.compile(r"-packages/|/lib(64)?/python\d|^<")
+_OUR_THREAD = re.compile(r"/mxnet_exporter/(threads|job/sampler)\.py")
 _OURS = re.compile(r'^  File ".*/(mxnet_exporter/(?!cli/demo_models)|bin/mxnet-exporter").*\n?', re.MULTILINE)
 
 
 def without_ours(text: str) -> str:
     """Our threads go, and our frames in the script's."""
-    threads = (one for one in text.split("\n\n") if "/mxnet_exporter/threads.py" not in one)
+    threads = (one for one in text.split("\n\n") if not _OUR_THREAD.search(one))
     return "\n".join(_OURS.sub("", f"{one.strip()}\n") for one in threads if one.strip())
 
 

@@ -6,23 +6,19 @@ These are part of the window's stored format.
 from __future__ import annotations
 
 import os
-import signal
 from typing import Dict, List, Optional
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 DATA, ENGINE, NETWORK, SAVE, DISPATCH, PYTHON, IDLE, GC, UNKNOWN = PARTS = (
     *("data", "engine", "network", "save", "dispatch", "python", "idle", "gc", "unknown"),
 )
 # How a part was spent, where that changes the advice.
 IN_A_READ, IN_A_NETWORK = "read", "network"
+JUST_BEFORE = "before"  # its place is where Python, which had held the GIL until then, next called MXNet
 LOADER, LOADER_WORKERS, ITERATOR = "loader", "workers", "iterator"
 HOST, WORKERS = "host", "workers"  # whose memory it is, beside each GPU's
 
-# Files in a run's directory. Native code writes them, for a process that can send no window.
-FROZEN_FILE = "frozen"
-CRASH_PREFIX = "crash-"  # and the signal's number
-FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT)
 MOST_STACK_CHARACTERS = 60_000
 
 
@@ -83,7 +79,7 @@ class Standstill(Struct):
     worker_place: Optional[Place] = None
 
 
-class Drought(Struct):
+class MissingUpdates(Struct):
     """Training passes since the last update."""
 
     passes: int
@@ -113,7 +109,7 @@ class Vitals(Struct, omit_defaults=True):
     spent: List[Spent] = []  # in this window's steps
     reads: int = 0  # waits for a result, in this window
     overrun: Optional[Spent] = None  # the wait for steps that were counted before the engine had run them
-    repaid: Optional[Spent] = None  # an earlier overrun, which a step of this window holds too
+    earlier_overrun: Optional[Spent] = field(default=None, name="repaid")  # which a step of this window holds too
     is_distributed: bool = False
     lag: Optional[Lag] = None
     held_bytes: Dict[str, int] = {}  # resident, without mapped files; of workers, what they have added
@@ -122,6 +118,6 @@ class Vitals(Struct, omit_defaults=True):
     quiet_seconds: float = 0.0
     longest_pause: float = 0.0  # from which the job has gone on
     standstill: Optional[Standstill] = None
-    drought: Optional[Drought] = None
+    missing_updates: Optional[MissingUpdates] = field(default=None, name="drought")
     ending: Optional[Ending] = None
     was_interrupted: bool = False  # by Ctrl-C

@@ -1,12 +1,12 @@
-"""The window record: all that passes from the probe onward, in process or through a spool.
+"""The window: what a process did in about a second. A reader makes it of a tape, and format 1 stored it.
 
-This is a stored format. New fields need defaults; any other change needs a new FORMAT_VERSION.
+A checkpoint holds one. New fields need defaults; any other change needs a new FORMAT_VERSION.
 Times named `start` or `end` are microseconds of the wall clock, as in MXNet's trace.
 """
 
 from __future__ import annotations
 
-from typing import Dict, List, NamedTuple, Optional, Protocol, Tuple
+from typing import Dict, List, Optional, Tuple
 
 from msgspec import Struct, field
 
@@ -79,15 +79,6 @@ class Inferences(Struct):
     model: str
     microseconds: List[int]
     samples: Optional[int] = None
-
-
-class Measurement(Struct):
-    """A value that describes itself, so that a new source needs no other change to be served."""
-
-    name: str  # of the metric, less "mxnet_"; one that ends in "_total" is a counter
-    help: str
-    value: float
-    labels: Dict[str, str] = {}
 
 
 class SourceHealth(Struct):
@@ -248,7 +239,7 @@ class Window(Struct):
     recorded_seconds: float = 0.0
     calls: int = 0  # the script's, without our marks
     table: str = ""  # the profiler's
-    by_timer: bool = False  # then the next four take the table's place, and the trace is a TimedCalls
+    by_timer: bool = False  # then the next four take the table's place
     operators: List[OperatorCalls] = []
     memory: List[MemoryUse] = []
     ranges: List[Row] = []
@@ -291,32 +282,5 @@ class Window(Struct):
     user_markers: List[UserValue] = []
     process: Dict[str, float] = {}  # by metric name, less "mxnet_"
     gpus: List[GpuReading] = []
-    measurements: List[Measurement] = []
     notes: List[str] = []  # what a source cannot see, and what would mend that
     sources: Dict[str, SourceHealth] = {}
-
-
-class Request(NamedTuple):
-    """What the reader of the windows wants of the probe."""
-
-    trace: bool = False
-    census: bool = False  # of the arrays that the script keeps
-
-
-class ReaderCost(Struct):
-    """What the process that reads a spool has spent on one run so far, in CPU seconds."""
-
-    upkeep: float = 0.0
-
-
-class Sink(Protocol):
-    """Where the probe sends its windows."""
-
-    def accept(self, window: Window, trace: str | bytes | None) -> None:
-        """Takes a window and its trace, or the path of that. The probe removes the file if it is left."""
-
-    def takes_traces(self) -> bool: ...
-
-    def request(self) -> Request: ...
-
-    def reader_cost(self) -> ReaderCost: ...

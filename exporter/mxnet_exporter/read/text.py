@@ -1,8 +1,7 @@
 """Bytes to text, however the file was saved."""
 
-from __future__ import annotations
-
 import re
+from typing import Union
 
 _ENCODINGS = ["utf_8", "cp1252", "latin_1", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _SAMPLE_BYTES = 2_000_000  # each encoding that is tried decodes all of it
@@ -21,7 +20,7 @@ def _foreign_share(text: str) -> float:
     return len(re.sub(r"[\t-\r -~]+", "", text)) / max(len(text), 1)
 
 
-def decode(data: bytes | bytearray) -> str:
+def decode(data: Union[bytes, bytearray]) -> str:
     whole_lines = data.rfind(b"\n", 0, _SAMPLE_BYTES) + 1 if len(data) > _SAMPLE_BYTES else 0
     text = data.decode(encoding_of(bytes(data[: whole_lines or _SAMPLE_BYTES])), "replace")
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")

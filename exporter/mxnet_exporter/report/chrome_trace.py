@@ -7,14 +7,14 @@ from typing import Any, Dict, Iterable, Iterator, Sequence
 
 import msgspec
 
+from ..analysis.stats.graph import TimedGraph
+from ..analysis.stats.graphs import Graphs
+from ..analysis.stats.placement import place_by_order
+from ..analysis.stats.timeline import Stretch
 from ..model.kinds import NETWORK, kind_of
 from ..model.records import MEMORY_SECTIONS
 from ..model.report import REPORT_VERSION, Point
 from ..model.window import BY_TIMER, OWN_PREFIX, Node
-from ..stats.graph import TimedGraph
-from ..stats.graphs import Graphs
-from ..stats.placement import place_by_order
-from ..stats.timeline import Stretch
 
 Event = Dict[str, Any]
 _MOST_CANDIDATES = 12

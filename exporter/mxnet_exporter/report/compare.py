@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from itertools import accumulate
 
+from ..analysis.stats.tallies import NO_CALLS, Tally, add_to
 from ..errors import InputError
 from ..model.kinds import BOOKKEEPING
 from ..model.report import Change, Comparison, Profile
 from ..model.window import TRAIN
-from ..stats.tallies import NO_CALLS, Tally, add_to
 from ..units import duration
 
 _SMALLEST_SHARE = 0.01  # an operator with less of the time cannot fail a comparison

@@ -19,11 +19,11 @@ import msgspec
 from tqdm import tqdm
 from tqdm.utils import CallbackIOWrapper
 
+from ..analysis.detect.diagnoses import diagnosed
+from ..analysis.live.profile import ALL_VIEWS, profile_of_snapshot
 from ..credentials import authorization, without_credentials
-from ..detect.diagnoses import diagnosed
 from ..errors import InputError, printable
-from ..live.profile import ALL_VIEWS, profile_of_snapshot
-from ..live.spooled_run import SpooledRun
+from ..job.destination import runs_in
 from ..model.records import CHUNK_BYTES, UNDECODABLE
 from ..model.report import REPORT_VERSION, Memory, Profile, Report
 from ..model.symbol import nodes_of, read_symbol
@@ -33,7 +33,7 @@ from ..read.pasted import find_tables
 from ..read.text import decode, encoding_of
 from ..read.trace import TraceReader
 from ..report.html import EMBEDDED_REPORT
-from ..spool.directory import RUN_PREFIX, subdirectories
+from ..spool.runs import SpoolReader, run_at
 from . import parallel
 from .table import ROWS_MISSING, profile_of_table
 from .trace import profile_of_trace
@@ -250,13 +250,17 @@ def _from_url(address: str, for_page: bool) -> list[Profile]:
 
 
 def _from_spool(location: str, source: str, for_page: bool) -> list[Profile]:
-    profiles, damage = [], []
-    for path in subdirectories(location, RUN_PREFIX) or [location]:
-        spooled = SpooledRun(path)
-        while spooled.read():
-            pass
+    profiles, damage, reader = [], [], SpoolReader(location, only_reads=True)
+    if not runs_in(location):  # it may be one run's own directory
+        reader.spooled[location] = run_at(os.path.abspath(location))
+    spooled_runs = list(reader.spooled.values())
+    reader.health.is_quiet = True
+    reader.drain()
+    if reader.errors:
+        raise reader.errors[0]
+    for spooled in {*spooled_runs, *reader.spooled.values()}:
         damage += [f"{file} is damaged ({reason}), and is left out." for file, reason in spooled.damaged.items()]
-        if spooled.run:
+        if spooled.run and (spooled.run in reader.runs() or not spooled.continues):
             name, views = f"{source} rank {spooled.run.info.rank}", ALL_VIEWS if for_page else ()
             profiles.append(profile_of_snapshot(spooled.run.snapshot, name, views))
     if damage and not profiles:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from ..detect.diagnoses import diagnosed
+from ..analysis.detect.diagnoses import diagnosed
+from ..analysis.stats.profile import profile_of
+from ..analysis.stats.tallies import add_to
+from ..analysis.stats.totals import Totals
 from ..model.records import API_SECTION, OPERATOR_SECTIONS, Row, Table
 from ..model.report import Memory, Profile, UserRange
 from ..model.window import OWN_PREFIX
-from ..stats.profile import profile_of
-from ..stats.tallies import add_to
-from ..stats.totals import Totals
 
 ROWS_MISSING = "Rows are missing: the table is cut short or damaged, so totals cover only the rest."
 

@@ -7,18 +7,18 @@ from collections import Counter
 from operator import itemgetter
 from typing import IO, Iterable, Sequence, Tuple
 
-from ..detect.diagnoses import diagnosed
+from ..analysis.detect.diagnoses import diagnosed
+from ..analysis.stats.engine_steps import by_start
+from ..analysis.stats.profile import distributions_of, profile_of
+from ..analysis.stats.timeline import Stretch
+from ..analysis.stats.timeline_view import view_of_stretches
+from ..analysis.stats.totals import Totals
 from ..model.kinds import OTHER
 from ..model.records import Call, Range, Row, TraceBatch
 from ..model.report import Profile, UserCounter, UserRange
 from ..model.views import Views
 from ..model.window import Node
 from ..read.trace import TraceReader
-from ..stats.engine_steps import by_start
-from ..stats.profile import distributions_of, profile_of
-from ..stats.timeline import Stretch
-from ..stats.timeline_view import view_of_stretches
-from ..stats.totals import Totals
 from .time_order import TimeOrder
 from .trace_steps import TraceSteps
 

@@ -5,20 +5,20 @@ from __future__ import annotations
 from operator import attrgetter
 from typing import Iterable, Iterator, Sequence
 
-from ..detect.anomalies import describe
-from ..detect.culprit import culprit
-from ..detect.detector import Detector
-from ..detect.verdicts import Event, Excess
+from ..analysis.detect.anomalies import describe
+from ..analysis.detect.culprit import culprit
+from ..analysis.detect.detector import Detector
+from ..analysis.detect.verdicts import Event, Excess
+from ..analysis.stats.engine_steps import EngineStep, InferredSteps
+from ..analysis.stats.graph import TimedGraph
+from ..analysis.stats.graph_view import view_of
+from ..analysis.stats.placement import place_by_order
+from ..analysis.stats.step_pairs import StepPairs
+from ..analysis.stats.timeline_view import view_of_step_pair
 from ..model.records import Call
 from ..model.report import DRIFT, INTERMITTENT, LASTING, Profile
 from ..model.views import TimelineView
 from ..model.window import Node, Step
-from ..stats.engine_steps import EngineStep, InferredSteps
-from ..stats.graph import TimedGraph
-from ..stats.graph_view import view_of
-from ..stats.placement import place_by_order
-from ..stats.step_pairs import StepPairs
-from ..stats.timeline_view import view_of_step_pair
 from .time_order import TimeOrder
 
 _duration = attrgetter("duration")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from typing import Callable
 
-from ..faults import ours
+from ..analysis.live.run import Run
 from ..health import Health
-from ..live.in_process import InProcess
+from ..job.faults import ours
 from ..log import logger
 from ..report.output import write_report
 from ..settings import Settings
@@ -18,14 +19,16 @@ from .tls import load_context
 
 
 class OwnServing:
-    def __init__(self, settings: Settings) -> None:
-        self.sink = InProcess()
-        self.service = Service(self.sink.runs, beside_training=True)
-        self.sink.serving_seconds = lambda: sum(one.cpu_seconds for one in list(self.service.sources.values()))
+    def __init__(self, settings: Settings, runs: Callable[[], list[Run]]) -> None:
+        self.service = Service(runs, beside_training=True)
         tls = load_context(settings.web_config) if settings.web_config else None
         self.server = Server(self.service, settings.host, tls)
         self._settings = settings
         self._pusher: Pusher | None = None
+
+    @property
+    def cpu_seconds(self) -> float:
+        return sum(one.cpu_seconds for one in list(self.service.sources.values()))
 
     def start(self, local_rank: int) -> None:
         self.server.listen_when_possible(self._settings.port and self._settings.port + local_rank, SPARE_PORTS)

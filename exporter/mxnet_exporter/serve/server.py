@@ -19,7 +19,7 @@ from ..descriptors import OwnSocket
 from ..health import Health
 from ..log import logger
 from ..threads import start_thread
-from .origin import refusal_of_foreign_page
+from .origin import refusal_of_foreign_name, refusal_of_foreign_page
 from .service import Answer, Service
 
 SPARE_PORTS = 64
@@ -158,10 +158,17 @@ class _Handler(BaseHTTPRequestHandler):
         waiting.register(self._own.number, select.POLLHUP)
         return not self._own.is_ours or bool(waiting.poll(0))
 
+    def _refusal(self, path: str) -> str | None:
+        if self.command == "POST":
+            return refusal_of_foreign_page(self.headers, self.server.host)
+        if isinstance(self.connection, ssl.SSLSocket):  # a foreign name does not match the certificate
+            return None
+        return refusal_of_foreign_name(self.headers, self.server.host, path, self.connection.getsockname()[0])
+
     def _answer(self, url: SplitResult) -> None:
         began = time.monotonic()
         try:
-            refusal = self.command == "POST" and refusal_of_foreign_page(self.headers, self.server.host)
+            refusal = self._refusal(url.path)
             if refusal:
                 answer = Answer(403, "text/plain", refusal.encode())
             else:

@@ -10,10 +10,12 @@ from typing import Callable, Container, ContextManager, Iterable, NamedTuple, Se
 
 import msgspec
 
+from ..analysis.live.profile import ALL_VIEWS, outline_of_snapshot, profile_of_snapshot
+from ..analysis.live.run import Run
+from ..analysis.pacing import yielding_gil
+from ..analysis.stats.graph_view import live_view
+from ..analysis.stats.snapshot import Snapshot
 from ..health import Health
-from ..live.pacing import yielding_gil
-from ..live.profile import ALL_VIEWS, outline_of_snapshot, profile_of_snapshot
-from ..live.run import Run
 from ..metrics.collector import Series, gather
 from ..metrics.exposition import exposition
 from ..metrics.family import Metric
@@ -21,8 +23,6 @@ from ..model.report import Graph, Report
 from ..report.chrome_trace import chrome_trace
 from ..report.html import render_html
 from ..report.output import format_of
-from ..stats.graph_view import live_view
-from ..stats.snapshot import Snapshot
 from .allowance import Allowance
 
 _JSON = "application/json"

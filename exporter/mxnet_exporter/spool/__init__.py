@@ -1,1 +1,1 @@
-"""The directory through which window records reach a sidecar. docs/internals.md gives its layout."""
+"""Tapes, checkpoints and the reader's requests. docs/internals.md gives the layout."""

@@ -1,15 +1,16 @@
 """The command's process. It shares our process group, so the terminal and job control treat it as their own."""
 
-from __future__ import annotations
-
 import errno
 import os
 import resource
 import shutil
 import signal
+import subprocess
 from contextlib import suppress
-from typing import Callable, Mapping, NoReturn, Sequence, TypeVar
+from functools import partial
+from typing import Callable, Mapping, NoReturn, Optional, Sequence, Set, TypeVar
 
+from ..job.threads import every_signal
 from ..log import logger
 from .witness import Witness
 
@@ -19,7 +20,7 @@ _OUR_OWN = (
     *(signal.SIGKILL, signal.SIGSTOP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGXCPU, *_IGNORED_BY_PYTHON),
     *(signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP, signal.SIGSYS),
 )
-_TAKEN = signal.valid_signals() - set(_OUR_OWN)
+_TAKEN = every_signal() - set(_OUR_OWN)
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
@@ -52,18 +53,15 @@ class Command:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it came ignored, we would never learn the status
         self._first_mask = signal.pthread_sigmask(signal.SIG_BLOCK, _TAKEN)
         self.process = 0
-        self._early: set[int] = set()
-        self._witness: Witness | None = None
+        self._early: Set[int] = set()
+        self._witness: Optional[Witness] = None
 
     def start(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
         early = signal.sigpending()  # these came before there was a command, whoever else they went to
         self._witness = Witness()
-        self.process = _launch(
-            command,
-            lambda words: os.posix_spawnp(
-                words[0], list(words), variables, setsigmask=self._first_mask, setsigdef=_IGNORED_BY_PYTHON
-            ),
-        )
+        unblock = partial(signal.pthread_sigmask, signal.SIG_SETMASK, self._first_mask)
+        child = _launch(command, partial(subprocess.Popen, env=variables, close_fds=False, preexec_fn=unblock))
+        self.process, child.returncode = child.pid, 0  # it is ours to reap
         self._early = set(early)
         _let_go_of_streams()
 
@@ -74,9 +72,10 @@ class Command:
             if number != signal.SIGCHLD:
                 self._pass_on(number)
             with suppress(ChildProcessError):
-                while (ended := os.waitpid(-1, os.WNOHANG))[0]:  # a container's first process inherits the orphans
-                    if ended[0] == self.process:
-                        return -os.WTERMSIG(ended[1]) if os.WIFSIGNALED(ended[1]) else os.WEXITSTATUS(ended[1])
+                # A container's first process inherits the orphans.
+                for ended, status in iter(lambda: os.waitpid(-1, os.WNOHANG), (0, 0)):
+                    if ended == self.process:
+                        return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
     def _pass_on(self, number: int) -> None:
         went_to_group = self._witness is not None and self._witness.got(number) and number not in self._early

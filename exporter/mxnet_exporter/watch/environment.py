@@ -1,28 +1,34 @@
-"""The variables through which every Python under the command finds the hook, the spool and its settings."""
+"""How every Python under the command finds the hook, the spool and its settings."""
 
-from __future__ import annotations
-
+import json
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Dict, Optional
 
-from ..settings import ENV_PREFIX, FIELDS, SERVING, WATCH_VARIABLE, Settings
+from ..job.files import boot_id, write_atomically
+from ..job.follow import WATCH_VARIABLE
+from ..settings import ENV_PREFIX, FIELDS, Settings
 
-_HOOK = Path(__file__).resolve().parents[1] / "bootstrap" / "hook"
+WATCH_PREFIX = "watch-"
+
+_HOOK = Path(__file__).resolve().parents[1] / "job" / "site"
 
 
-def environment(settings: Settings, spool: str, url: str | None) -> dict[str, str]:
-    ours = {ENV_PREFIX + name.upper(): name for name in FIELDS}
+def environment(settings: Settings, spool: str, url: Optional[str], is_private: bool) -> Dict[str, str]:
+    """The settings are in a file, which a launcher does not copy to other hosts as it does variables."""
+    options = {**settings.for_a_job(), "watched": True, "host_process": os.getpid()}
+    about = {"boot_id": boot_id(), "url": url, "is_private": is_private, "options": options}
+    path, ours = os.path.join(spool, WATCH_PREFIX + os.urandom(8).hex()), {ENV_PREFIX + name.upper() for name in FIELDS}
+    write_atomically(path, json.dumps(about).encode(), 0o644)
+    with suppress(OSError):
+        os.chmod(path, 0o644)  # a worker may become another user, and it holds nothing private
     variables = {variable: text for variable, text in our_own_environment().items() if variable not in ours}
-    for variable, name in ours.items():
-        if name not in SERVING and getattr(settings, name) != FIELDS[name].default:
-            variables[variable] = str(getattr(settings, name))
-    variables[ENV_PREFIX + "SPOOL"], variables[WATCH_VARIABLE] = spool, url or "sidecar"
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(_HOOK), os.environ.get("PYTHONPATH"))))
-    return variables
+    return {**variables, WATCH_VARIABLE: path}
 
 
-def our_own_environment() -> dict[str, str]:
+def our_own_environment() -> Dict[str, str]:
     """As we were given it. Where no locale is set, Python sets one as it starts."""
     variables = dict(os.environ)
     with suppress(OSError):

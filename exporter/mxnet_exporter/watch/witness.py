@@ -3,13 +3,12 @@
 The signal itself does not say. So a further process sits in the group, and is asked whether it got one too.
 """
 
-from __future__ import annotations
-
 import os
 import select
 import subprocess
 import sys
 from contextlib import suppress
+from typing import Optional
 
 # It inherits our blocked signals, and ends with our end of the pipe. It forgets a signal that we do not ask about.
 # Its names are neither ours nor the job's, so that `pkill` does not find it.
@@ -24,19 +23,20 @@ while True:
     if not select.select([0], [], [], 0.25)[0]:
         unasked and _signal.sigtimedwait(unasked, 0)
         unasked = _signal.sigpending()
-    elif number := os.read(0, 1):
-        seconds = 0.02 if number[0] in (1, 2, 3, 15) else 0.001  # a supervisor may end its processes one by one
-        os.write(1, b"y" if _signal.sigtimedwait(number, seconds) else b"n")
-        unasked.discard(number[0])
-    else:
+        continue
+    number = os.read(0, 1)
+    if not number:
         break
+    seconds = 0.02 if number[0] in (1, 2, 3, 15) else 0.001  # a supervisor may end its processes one by one
+    os.write(1, b"y" if _signal.sigtimedwait(number, seconds) else b"n")
+    unasked.discard(number[0])
 """
 _PATIENCE_SECONDS = 2.0
 
 
 class Witness:
     def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Optional["subprocess.Popen[bytes]"] = None
         with suppress(OSError):
             self._process = subprocess.Popen(
                 ["signal-witness", "-S", "-c", _PROGRAM],

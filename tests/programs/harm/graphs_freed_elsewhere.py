@@ -13,9 +13,9 @@ import mxnet_exporter
 
 exporter = mxnet_exporter.start(port=0, interval=0.05)
 import mxnet as mx
+from mxnet_exporter.analysis.live.in_process import InProcess
 
 import workloads
-from mxnet_exporter.live.in_process import InProcess
 
 accept, frees = InProcess.accept, []
 InProcess.accept = lambda *arguments: (gc.collect(), accept(*arguments))

@@ -16,8 +16,8 @@ PARENT, calls_left = os.getpid(), 0
 def count_down(frame, event, _argument):
     global calls_left
     module = frame.f_globals.get("__name__", "")
-    # forks.py only chooses the moment, in less time than Python's own hooks take.
-    if event == "call" and module.startswith("mxnet_exporter.") and not module.endswith(".forks"):
+    # The hook in api.py only closes a socket, in less time than Python's own hooks take.
+    if event == "call" and "mxnet_exporter.job." in module:
         calls_left -= 1
         if not calls_left:
             terminate()
@@ -29,6 +29,7 @@ def terminate():
 
 
 def work():
+    net(mx.nd.ones((1, 1)))  # which has the exporter follow it
     if calls_left > 0:
         terminate()
 
@@ -56,7 +57,9 @@ def bare():
 
 
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-mx.nd.ones(3).wait_to_read()
+net = mx.gluon.nn.Dense(1, in_units=1)
+net.initialize()
+mx.nd.waitall()
 statuses = set()
 for calls_left in sorted({round(1.5**power) for power in range(22)}):  # noqa: B007
     sys.setprofile(lambda *given: os.getpid() != PARENT and count_down(*given))

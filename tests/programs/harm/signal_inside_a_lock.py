@@ -9,7 +9,7 @@ import threading
 import mxnet_exporter
 
 exporter = mxnet_exporter.start(port=0, interval=0.05)
-[run] = exporter._session.service.runs()
+[run] = exporter._service.runs()
 import workloads
 
 loop, data = workloads.loop_in(sys.argv[1], workloads.mlp(4), (4, 4)), workloads.batch((4, 4))

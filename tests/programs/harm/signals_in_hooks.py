@@ -10,7 +10,7 @@ import sys
 import mxnet_exporter
 
 exporter = mxnet_exporter.start(port=0, interval=0.05)
-[run] = exporter._session.service.runs()
+[run] = exporter._service.runs()
 import mxnet as mx
 
 import workloads

@@ -4,7 +4,7 @@ import threading
 
 import mxnet as mx
 
-from mxnet_exporter.probe.mxnet.contexts import find_existing
+from mxnet_exporter.job.profiler.contexts import find_existing
 
 
 def churn():

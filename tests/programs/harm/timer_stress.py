@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import mxnet_exporter
-from mxnet_exporter.probe.timer import timer
+from mxnet_exporter.job import native
 
-timer.LIBRARY = sys.argv[1] if sys.argv[1:] else timer.LIBRARY
+native.LIBRARY = sys.argv[1] if sys.argv[1:] else native.LIBRARY
 exporter = mxnet_exporter.start(port=0, mode="full", interval=0.1)
 
 import mxnet as mx

@@ -20,7 +20,6 @@ _MODULES = (
     "gpus",
     "process",
     "exporter",
-    "measurements",
 )  # fmt: skip
 FAMILIES: list[Family] = [import_module(f"{__name__}.{name}").FAMILY for name in _MODULES]
 CATALOG = {metric.name: metric for family in FAMILIES for metric in family.metrics}

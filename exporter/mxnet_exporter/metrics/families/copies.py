@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from ...stats.snapshot import Snapshot
-from ...stats.tallies import copies_in
+from ...analysis.stats.snapshot import Snapshot
+from ...analysis.stats.tallies import copies_in
 from ..family import Family, Sample
 
 FAMILY = Family()

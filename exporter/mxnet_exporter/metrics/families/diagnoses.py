@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from ...analysis.stats.snapshot import Snapshot
 from ...model.report import CODES, DENORMALS, OUT_OF_MEMORY
-from ...stats.snapshot import Snapshot
 from ..family import Family, Sample
 
 FAMILY = Family()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Iterator, Mapping
 
+from ...analysis.stats.snapshot import Snapshot
 from ...model.window import SourceHealth
-from ...stats.snapshot import Snapshot
 from ..family import Family, Sample
 
 FAMILY = Family()

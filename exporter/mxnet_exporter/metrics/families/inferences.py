@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from ...stats.histogram import INFERENCE_BUCKETS
-from ...stats.snapshot import Snapshot
+from ...analysis.stats.histogram import INFERENCE_BUCKETS
+from ...analysis.stats.snapshot import Snapshot
 from ..family import Family, Sample
 
 FAMILY = Family()

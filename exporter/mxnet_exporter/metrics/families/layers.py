@@ -5,8 +5,8 @@ from __future__ import annotations
 from heapq import nlargest
 from typing import Iterator
 
-from ...stats.graph_view import layers_of, shares_of
-from ...stats.snapshot import Snapshot
+from ...analysis.stats.graph_view import layers_of, shares_of
+from ...analysis.stats.snapshot import Snapshot
 from ..family import Family, Sample
 
 FAMILY = Family()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from ...stats.snapshot import Snapshot
+from ...analysis.stats.snapshot import Snapshot
 from ..family import Family, Sample
 
 FAMILY = Family()

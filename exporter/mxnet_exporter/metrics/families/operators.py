@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from ...analysis.stats.histogram import OPERATOR_BUCKETS
+from ...analysis.stats.snapshot import Snapshot
 from ...model.kinds import kind_of
-from ...stats.histogram import OPERATOR_BUCKETS
-from ...stats.snapshot import Snapshot
 from ..family import Family, Sample, tally_samples
 
 FAMILY = Family()

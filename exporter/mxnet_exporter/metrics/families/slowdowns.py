@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from ...analysis.stats.engine_steps import is_judged
+from ...analysis.stats.snapshot import Snapshot
+from ...analysis.stats.tallies import NO_CALLS
 from ...model.report import DRIFT
-from ...stats.engine_steps import is_judged
-from ...stats.snapshot import Snapshot
-from ...stats.tallies import NO_CALLS
 from ..family import Family, Sample, tally_samples
 
 FAMILY = Family()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from ...analysis.stats.histogram import STEP_BUCKETS
+from ...analysis.stats.snapshot import Snapshot
 from ...model.window import STATES
-from ...stats.histogram import STEP_BUCKETS
-from ...stats.snapshot import Snapshot
 from ..family import Family, Sample
 
 FAMILY = Family()

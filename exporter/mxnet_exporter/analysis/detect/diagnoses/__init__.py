@@ -1,0 +1,62 @@
+"""What is worth saying. A new diagnosis is one file here, and one line in the list.
+
+A file has `check`, which takes the condition of a live job, or `find`, which takes any profile.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Iterable
+
+from ....model.report import CRITICAL, INFO, WARNING, Diagnosis, Profile
+from ...stats.condition import Condition
+
+# Among those that are equally grave, a cause comes before its effect. Those with a share come in its order.
+_NAMES = (
+    "out_of_memory",
+    "hang",
+    "crash",
+    "no_update",
+    "backlog",
+    "array_leak",
+    "shape_cache",
+    "too_many_threads",
+    "denormals",
+    "slowdown",
+    "host_leak",
+    "copies_dominate",
+    "data_wait",
+    "python_time",
+    "frequent_sync",
+    "dispatch_bound",
+    "network_wait",
+    "save_time",
+    "gc_time",
+    "idle_time",
+    "gpu_idle",
+    "bulking",
+    "operator_dominates",
+    "long_call",
+)  # fmt: skip
+_MODULES = [import_module(f"{__name__}.{name}") for name in _NAMES]
+_SEVERITIES = (CRITICAL, WARNING, INFO)
+
+
+def checked(condition: Condition) -> tuple[Diagnosis, ...]:
+    return tuple(one for module in _MODULES if hasattr(module, "check") for one in module.check(condition))
+
+
+def diagnosed(profile: Profile, standing: Iterable[Diagnosis] = ()) -> Profile:
+    """A `find` sees the diagnoses so far in the profile."""
+    profile.diagnoses = list(standing)
+    for module in _MODULES:
+        profile.diagnoses += list(module.find(profile)) if hasattr(module, "find") else []
+    profile.diagnoses.sort(key=_precedence)
+    profile.findings = [f"{diagnosis.text} {diagnosis.advice}" for diagnosis in profile.diagnoses]
+    return profile
+
+
+def _precedence(diagnosis: Diagnosis) -> tuple[int, int, float]:
+    gain = diagnosis.evidence.get("gain_at_most", 0.0)
+    name = "data_wait" if gain else "slowdown" if "pattern" in diagnosis.evidence else diagnosis.code
+    return _SEVERITIES.index(diagnosis.severity), _NAMES.index(name if name in _NAMES else "host_leak"), -gain

@@ -1,0 +1,73 @@
+"""Where the time of each step went."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from operator import attrgetter
+from typing import Iterable, Iterator, Sequence
+
+from ...model.vitals import DISPATCH, ENGINE, JUST_BEFORE, PYTHON, Spent, Use
+from ...model.window import Window
+from ..steps.loop import Loop
+from ..steps.spans import Fetch, Read, Span
+from ..tape.events import Collection, Sample
+from .sites import Sites
+from .split import Seen, Splitter
+from .uses import use_of
+
+_SHORTEST_OVERRUN = 0.05
+_ROUNDING_SECONDS = 1e-3
+
+
+class Parts:
+    def __init__(self, sites: Sites, loop: Loop) -> None:
+        self.need = 1.0  # for samples, which is less where spans explain most of the time
+        self._sites, self._loop, self._splitter = sites, loop, Splitter()
+        self._split_until, self._phase, self._has_overrun = 0.0, "", False
+
+    def read(
+        self, window: Window, spans: Sequence[Span], samples: Iterable[Sample], collections: Iterable[Collection]
+    ) -> None:
+        loop, splitter = self._sites.loop, self._splitter
+        if window.serving:
+            self._splitter, self.need = Splitter(), 0.0
+            return
+        splitter.spans += [
+            one for one in spans if type(one) not in (Fetch, Read) or not loop or one.thread == loop.thread
+        ]
+        splitter.seen += (self._seen(sample) for sample in samples if sample.stack)
+        splitter.collections += ((one.start, one.end) for one in collections)
+        window.vitals.spent = [*self._split_steps(window), *self._split_overrun(window)]
+        self.need = 0.0 if window.idle else min(2 * splitter.untimed_share + 1e-3, 1.0)
+
+    def _seen(self, sample: Sample) -> Seen:
+        """Python that held the GIL is seen only once it has let go, so the stack may be that of what came after."""
+        use = use_of(sample.stack, sample.is_blocked, self._sites)
+        is_late = sample.was_held_up and use.part in (ENGINE, DISPATCH, PYTHON) and not sample.is_blocked
+        return Seen(sample.end, Use(PYTHON, use.place, JUST_BEFORE) if is_late else use)
+
+    def _split_steps(self, window: Window) -> Iterator[Spent]:
+        for phase, alike in groupby((step for step in window.steps if not step.is_request), attrgetter("phase")):
+            steps = list(alike)
+            start = steps[0].start / 1e6 - self._loop.builder.wall_offset
+            end = start + sum(step.seconds for step in steps)
+            if self._has_overrun and start < self._split_until - _ROUNDING_SECONDS:
+                window.vitals.earlier_overrun, start = (
+                    Spent(phase, Use(ENGINE), self._split_until - start),
+                    self._split_until,
+                )
+            self._phase, self._has_overrun = phase, False
+            yield from self._split(start, end)
+
+    def _split_overrun(self, window: Window) -> Iterator[Spent]:
+        """A loop that ran ahead waits for its last steps after they were counted, and no step may follow."""
+        wait = next((span for span in self._splitter.spans if type(span) is not Fetch), None)
+        was_ahead = self._phase and self._loop.lag.was_behind_until > self._split_until
+        if was_ahead and not self._has_overrun and type(wait) is Read and wait.end - wait.start > _SHORTEST_OVERRUN:
+            window.vitals.overrun = Spent(self._phase, Use(ENGINE), wait.end - self._split_until)
+            self._has_overrun = True
+            yield from self._split(self._split_until, wait.end)
+
+    def _split(self, start: float, end: float) -> Iterator[Spent]:
+        self._split_until = end
+        return (Spent(self._phase, use, seconds) for use, seconds in self._splitter.split(start, end).items())

@@ -1,0 +1,56 @@
+"""All that the diagnoses of a live job go by."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Optional, Sequence
+
+from ...model.vitals import Crowding, Standstill
+from ...model.window import Step, Window
+from .growth import Growth
+from .ledger import RecentTime
+
+
+class Peer(NamedTuple):
+    rank: str
+    state: str
+    stands_outside_a_wait: bool
+    is_working: bool
+
+
+class Outside(NamedTuple):
+    """What only another process can see."""
+
+    is_dead: bool = False  # with no last window
+    signal: Optional[int] = None
+    status: Optional[int] = None  # of the whole command, where the process was not that itself
+    fatal_stacks: str = ""  # the stacks at a fatal signal
+    frozen_stacks: str = ""
+    frozen_obstacle: str = ""  # why there are none
+    frozen_seconds: float = 0.0
+    peers: tuple[Peer, ...] = ()
+
+
+class Condition(NamedTuple):
+    latest: Window
+    outside: Outside
+    recent: RecentTime
+    growth: Growth
+    crowding: Optional[Crowding]
+    standstill: Optional[Standstill]  # also one that a failure has just ended
+    longest_pause: float  # before that
+    has_rhythm: bool
+    last_steps: Sequence[Step]
+    last_operators: Sequence[str]
+
+    @property
+    def has_failed(self) -> bool:
+        is_killed = self.outside.is_dead and (not self.latest.run.disposable or bool(self.outside.fatal_stacks))
+        return is_killed or self.latest.state == "failed"
+
+    @property
+    def has_ended(self) -> bool:
+        return self.latest.final or self.outside.is_dead
+
+    def last_work(self) -> dict[str, Any]:
+        steps = [{"number": step.number, "phase": step.phase, "seconds": step.seconds} for step in self.last_steps]
+        return {"last_steps": steps, "last_operators": list(self.last_operators)}

@@ -1,0 +1,1 @@
+"""Makes steps and inferences of the loop's spans."""

@@ -1,0 +1,1 @@
+"""Makes windows of the readings of one tape."""

@@ -1,1 +1,0 @@
-"""Starts the probe in the interpreters under `mxnet-exporter watch`."""

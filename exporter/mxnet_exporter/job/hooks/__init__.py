@@ -1,0 +1,1 @@
+"""Wrappers round MXNet's Python. table.py lists them all."""

@@ -1,0 +1,49 @@
+"""The making of optimizers and kvstores, and the freeing of graphs."""
+
+from _thread import get_ident
+from functools import partial
+from typing import Any, Callable
+
+from ..faults import suppress_ours
+from ..recorder import Recorder
+from ..threads import OURS
+from .patches import Function
+
+
+class LifetimeHooks:
+    def __init__(self, recorder: Recorder, tell: Callable[[str, Any], None]) -> None:
+        self._recorder, self._tell = recorder, tell
+
+    def optimizer(self, original: Function) -> Function:
+        def construct(*arguments: Any, **named: Any) -> None:
+            original(*arguments, **named)
+            with suppress_ours():
+                self._tell("has_optimizer", True)
+
+        return construct
+
+    def kvstore(self, original: Function) -> Function:
+        """A distributed one's scheduler deals the ranks out by address, whatever numbers the launcher gave."""
+
+        def construct(*arguments: Any, **named: Any) -> None:
+            original(*arguments, **named)
+            with suppress_ours():
+                if "dist" in arguments[0].type:
+                    self._tell("kvstore_rank", arguments[0].rank)
+                if "nccl" in arguments[0].type:
+                    self._tell("uses_nccl", True)
+
+        return construct
+
+    def graph(self, original: Function) -> Function:
+        """One of our threads may run the garbage collector. Freeing a graph queues operations on its weights, and if
+        two threads queue at once, the engine can put each before the other, and then waits for ever."""
+        unfreed, ours, thread = self._recorder.unfreed, OURS, get_ident  # bound now, since it also runs as Python ends
+
+        def __del__(graph: Any) -> None:
+            if thread() in ours:
+                unfreed.append(partial(original, graph))
+            else:
+                original(graph)
+
+        return __del__

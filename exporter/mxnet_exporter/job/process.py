@@ -1,0 +1,81 @@
+"""What only the process itself can say of its place among others."""
+
+import ctypes
+import os
+import socket
+import sys
+from contextlib import suppress
+from typing import Any, List, Set
+
+from . import launcher
+from .frames import stack_of
+
+OWN_SOCKETS: Set[int] = set()  # those of a reader in this process
+
+_LIBC = ctypes.PyDLL(None)  # keeps the GIL, which costs less than to take it back after each call
+_MOST_DESCRIPTORS, _MOST_WORKERS = 256, 256
+_FIRST_CLIENT_PORT = 32768
+
+
+def listens() -> bool:
+    """Whether the script takes connections, other than as a notebook's kernel or a rank of a distributed job does."""
+    if "ipykernel" in sys.modules or launcher.is_distributed(os.environ):
+        return False
+    with suppress(OSError):
+        numbers = map(int, os.listdir("/proc/self/fd")[3:_MOST_DESCRIPTORS])
+        return any(_is_servers_end(number) and number not in OWN_SOCKETS for number in numbers)
+    return False
+
+
+def _is_servers_end(number: int) -> bool:
+    """A listening socket, or a connection that came to one: a server's worker may have only that."""
+
+    def option(name: int) -> int:
+        value = ctypes.c_int()
+        _LIBC.getsockopt(number, socket.SOL_SOCKET, name, ctypes.byref(value), ctypes.byref(ctypes.c_uint(4)))
+        return value.value
+
+    if option(socket.SO_TYPE) != socket.SOCK_STREAM:
+        return False
+    address = ctypes.create_string_buffer(128)
+    _LIBC.getsockname(number, address, ctypes.byref(ctypes.c_uint(len(address))))
+    port_or_path = int.from_bytes(address.raw[2:4], "big")
+    is_named = option(socket.SO_DOMAIN) == socket.AF_UNIX or port_or_path < _FIRST_CLIENT_PORT
+    return bool(option(socket.SO_ACCEPTCONN) or (port_or_path and is_named))
+
+
+def ipython() -> Any:
+    """Its shell, if one runs. Not by `get_ipython()`, which imports, and so can make the script's own import fail."""
+    return getattr(
+        getattr(sys.modules.get("IPython.core.interactiveshell"), "InteractiveShell", None), "_instance", None
+    )
+
+
+def as_multiprocessing_has_it() -> Any:
+    current = getattr(sys.modules.get("multiprocessing.process"), "current_process", None)
+    return current and current()
+
+
+def is_multiprocessing_child() -> bool:
+    process = as_multiprocessing_has_it()
+    return bool(process and (process.name != "MainProcess" or getattr(process, "_inheriting", False)))
+
+
+def has_loaded_mxnet(process: int) -> bool:
+    with suppress(OSError), open(f"/proc/{process}/maps", "rb") as file:
+        return b"/libmxnet" in file.read()
+    return False
+
+
+def is_loader_worker() -> bool:
+    """Whether a DataLoader has forked this process, or has given it its data set."""
+    if getattr(sys.modules.get("mxnet.gluon.data.dataloader"), "_worker_dataset", None) is not None:
+        return True
+    stack = stack_of(sys._getframe())
+    return any(one.module == "mxnet.gluon.data.dataloader" and one.code.co_name == "worker_loop_v1" for one in stack)
+
+
+def workers() -> List[int]:
+    """psutil would scan every process on the host, and active_children() would reap the script's."""
+    children = list(getattr(sys.modules.get("multiprocessing.process"), "_children", ()))
+    return sorted(popen.pid for popen in (child._popen for child in children) if popen)[:_MOST_WORKERS]

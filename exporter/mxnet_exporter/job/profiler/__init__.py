@@ -1,0 +1,1 @@
+"""Drives MXNet's profiler. It is loaded only where that is the source."""

@@ -1,1 +1,0 @@
-"""The only code that touches MXNet, NVML or psutil. It sends window records onward, and nothing else."""

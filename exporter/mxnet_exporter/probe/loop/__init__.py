@@ -1,1 +1,0 @@
-"""Follows the program: hooks record spans, and a pure builder makes steps of them."""

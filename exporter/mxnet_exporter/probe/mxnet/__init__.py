@@ -1,1 +1,0 @@
-"""Drives MXNet's profiler and engine."""

@@ -1,1 +1,0 @@
-"""Splits the loop's time into parts. Timers give the lengths, and samples of its stack say what filled them."""

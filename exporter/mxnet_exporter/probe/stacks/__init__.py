@@ -1,1 +1,0 @@
-"""Python's stacks: those of this process and its workers, also when it is frozen or dying."""
