@@ -1,16 +1,11 @@
 """The set-ups that cost.py compares. Each can be switched on and off inside one training process."""
 
-import signal
-import socket
+import gc
 import threading
 import time
 from collections import deque
 from importlib import import_module
-from urllib.parse import urlsplit
 
-import psutil
-
-SECONDS_BETWEEN_SCRAPES = 5
 LONGEST_WORK_SECONDS = 3  # MXNet's dump never ends while calls come faster than it writes them
 
 
@@ -20,13 +15,9 @@ class ArmClock:
     def __init__(self):
         self._lost, self._stopped_at, self._work_began = 0.0, None, 0.0
         self._working = threading.Lock()
-        self.thread_time, self.sleep = time.thread_time, time.sleep
 
     def monotonic(self):
         return (self._stopped_at or time.monotonic()) - self._lost
-
-    def time(self):
-        return self.monotonic() + 1e9
 
     def try_to_stop(self):
         """Not while periodic work is under way: the turn goes on until that is done, or in the end waits for it."""
@@ -40,17 +31,17 @@ class ArmClock:
         self._stopped_at = None
         self._working.release()
 
-    def repeat(self, pause, work, wait=None):
+    def _repeat(self, seconds, work):
         while True:
-            due = self.monotonic() + pause()
-            while self.monotonic() < due and not (wait or self.sleep)(max(due - self.monotonic(), 0.002)):
-                pass
+            due = self.monotonic() + seconds
+            while self.monotonic() < due:
+                time.sleep(max(due - self.monotonic(), 0.002))
             with self._working:
                 self._work_began = time.monotonic()
                 work()
 
     def repeat_in_background(self, seconds, work):
-        threading.Thread(target=self.repeat, args=(lambda: seconds, work), daemon=True).start()
+        threading.Thread(target=self._repeat, args=(seconds, work), daemon=True).start()
 
 
 class Nothing:
@@ -60,18 +51,6 @@ class Nothing:
         self.clock = ArmClock()
 
     def switch(self, on):
-        pass
-
-    def own_seconds(self):
-        return 0.0
-
-    def outside_seconds(self):
-        return 0.0
-
-    def own_estimate(self):
-        return None
-
-    def close(self):
         pass
 
 
@@ -121,87 +100,32 @@ class Floor(Nothing):
             setattr(owner, name, hook if on else original)
 
 
-class Exporter(Nothing):
-    """As under `run`."""
+class Watch(Nothing):
+    """All that `watch` puts into a job. In an off turn its wrappers are out, the timer is off and its thread is held."""
 
     def __init__(self):
-        from mxnet_exporter.probe import probe
-        from mxnet_exporter.probe.sources import process, timer
+        from mxnet_exporter.job import destination, recording
+        from mxnet_exporter.settings import Settings
 
         super().__init__()
-
-        def loop(running):
-            self.clock.repeat(running._window_seconds, running.make_window, running._tasks.woken.wait)
-
-        probe.Probe._loop, probe.Probe.flush = loop, lambda *_: None
-        probe.time = timer.time = self.clock
-        process.time = type("Clock", (), {"monotonic": self.clock.monotonic, "process_time": time.process_time})
-        self._exporter = self.start()
+        options = {**Settings(interval=2).for_a_job(), "watched": True, "host_process": 0}  # it is on half of the time
+        self._recording = recording.Recording(options, destination.Spool("."))
+        self._recording.start(is_late=False)
         import_module("mxnet")
-        self._probe = self._exporter._session.probe
-        [self._overhead] = (source for source in self._probe._sources if source.name == "overhead")
-        self._job, self._off_since = self._probe.job, None
-        self.clock.repeat_in_background(SECONDS_BETWEEN_SCRAPES, self._scrape)
-
-    def start(self):
-        return import_module("mxnet_exporter").start(port=0)
-
-    def _scrape(self):
-        """With a bare socket, since the client's work is charged to this process."""
-        address = urlsplit(self._exporter.url)
-        with socket.create_connection((address.hostname, address.port)) as connection:
-            connection.sendall(b"GET /metrics HTTP/1.0\r\nHost: localhost\r\nAccept-Encoding: gzip\r\n\r\n")
-            assert b" 200 " in connection.recv(1 << 20)[:16]
-            while connection.recv(1 << 20):
-                pass
+        self._is_on, self._callbacks, sampler = threading.Event(), gc.callbacks[:], self._recording._sampler
+        self._is_on.set()
+        sleep = sampler._native.sleep
+        sampler._native.sleep = lambda seconds: (sleep(seconds), self._is_on.wait())
 
     def switch(self, on):
-        if on == (self._off_since is None):
+        if on == self._is_on.is_set():
             return
-        if on:
-            self._job.timer.turn_on(ring=True, layers=True, allowance=0.01)
-            self._close_the_gap(time.perf_counter() - self._off_since)
-        else:
-            self._job.timer.turn_off()
-        self._off_since = None if on else time.perf_counter()
-        for owner, name, original, wrapper in self._probe._patches._applied[:: 1 if on else -1]:
-            if hasattr(wrapper, "__wrapped__"):
-                setattr(owner, name, wrapper if on else original if callable(original) else wrapper.__wrapped__)
-
-    def _close_the_gap(self, seconds):
-        """So that the exporter does not take an off turn for a slow step."""
-        for span in self._job.recorder._spans:
-            span.start, span.end = span.start + seconds, span.end + seconds
-        if self._job.builder._ended_at:
-            self._job.builder._ended_at += seconds
-
-    def own_seconds(self):
-        service = self._exporter._service
-        groups = (self._job.healths, service.sources if service else {})
-        return sum(source.cpu_seconds for group in groups for source in list(group.values()))
-
-    def own_estimate(self):
-        return self._overhead._share
+        recording = self._recording
+        recording.attachment.turn_on(True) if on else recording.attachment.timer.turn_off()
+        for owner, name, original, wrapper in recording._patches._applied[:: 1 if on else -1]:
+            setattr(owner, name, wrapper if on else original if callable(original) else wrapper.__wrapped__)
+        gc.callbacks[:] = self._callbacks * on
+        self._is_on.set() if on else self._is_on.clear()
 
 
-class Watch(Exporter):
-    """This process is the command of a real `watch`, which is suspended in the off turns."""
-
-    def start(self):
-        import_module("mxnet")
-        self._watch = psutil.Process().parent()
-        return import_module("mxnet_exporter.api")._current
-
-    def switch(self, on):
-        if on == (self._off_since is not None):
-            self._watch.send_signal(signal.SIGCONT if on else signal.SIGSTOP)
-        super().switch(on)
-
-    def outside_seconds(self):
-        return time.clock_gettime(~self._watch.pid << 3 | 2)  # Linux's clock of that process's CPU time
-
-    def close(self):
-        self._watch.send_signal(signal.SIGCONT)
-
-
-ARMS = {"off": Nothing, "floor": Floor, "tutorial": Tutorial, "run": Exporter, "watch": Watch}
+ARMS = {"off": Nothing, "floor": Floor, "tutorial": Tutorial, "watch": Watch}

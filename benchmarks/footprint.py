@@ -1,7 +1,7 @@
 """Memory that `watch` adds to the watched process: footprint.py [MINUTES [WORKLOAD...]]
 
 Each workload runs twice at once, alone and under `watch` at its defaults, with a scrape every 5 s. The figures are
-the difference in resident memory at five points of the run, and then that of `watch` itself.
+the difference in resident memory, less the tape, at five points of the run, and then that of `watch` itself.
 """
 
 import os
@@ -33,7 +33,8 @@ def added_megabytes(workload, minutes):
                 time.sleep(SECONDS_BETWEEN_SCRAPES)
                 urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", timeout=30).read()
             [watched] = (child for child in watch.children() if LOOP in child.cmdline())
-            yield (watched.memory_info().rss - alone.memory_info().rss) / 1e6
+            tape = sum(one.rss for one in watched.memory_maps() if one.path.endswith("/tape"))
+            yield (watched.memory_info().rss - tape - alone.memory_info().rss) / 1e6
         yield watch.memory_info().rss / 1e6
     finally:
         for process in (alone, watch):

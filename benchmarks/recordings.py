@@ -15,8 +15,9 @@ from typing import List
 import msgspec
 
 from mxnet_exporter.analysis.live.follower import Follower
-from mxnet_exporter.analysis.tape.reading import Reading
+from mxnet_exporter.analysis.tape.reading import Cells, Reading
 from mxnet_exporter.job.destination import runs_in
+from mxnet_exporter.job.events import TEXT
 from mxnet_exporter.spool.tape_run import TapeRun
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -25,7 +26,7 @@ SLOW_LOOPS = (
     *("python_metric", "numpy_targets", "slow_generator", "slow_iterator", "scalar_per_element", "tiny_operators"),
     *("frequent_checkpoint", "slow_peer"),
 )
-# By name: the program with its arguments, and the seconds after which it is killed. Those with calls are last.
+# By name: the program with its arguments, and the seconds after which it is killed.
 PROGRAMS = {
     **{name: (f"causes/{name} 12", 60) for name in SLOW_LOOPS},
     **{
@@ -102,6 +103,16 @@ def in_neutral_places(data):
     return data
 
 
+def with_neutral_cells(reading):
+    """A path is spread over cells, each of which ends with its key."""
+    for at, (first, data) in enumerate(reading.cells):
+        cells = list(TEXT.iter_unpack(data))
+        text = in_neutral_places(b"".join(piece for piece, _ in cells))
+        pieces = (TEXT.pack(text[8 * place : 8 * place + 8], key) for place, (_, key) in enumerate(cells))
+        reading.cells[at] = Cells(first, b"".join(pieces))
+    return reading
+
+
 def record(name):
     (program, *arguments), seconds = PROGRAMS[name][0].split(), PROGRAMS[name][1]
     with tempfile.TemporaryDirectory() as folder:
@@ -124,7 +135,7 @@ def record(name):
         output = subprocess.run(watch, cwd=folder, env=variables, stdout=subprocess.PIPE, text=True).stdout
         readings = msgspec.msgpack.decode(Path(folder, "readings").read_bytes(), type=List[Reading])
     readings = readings if name in WITH_CALLS else list(map(without_calls, readings))
-    data = in_neutral_places(msgspec.msgpack.encode(Recording(readings, output)))
+    data = in_neutral_places(msgspec.msgpack.encode(Recording(list(map(with_neutral_cells, readings)), output)))
     print(name, (FOLDER / f"{name}.xz").write_bytes(lzma.compress(data)), flush=True)
 
 

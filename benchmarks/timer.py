@@ -10,11 +10,12 @@ import sys
 import time
 
 import mxnet as mx
-from mxnet_exporter.probe.timer.gains import Gains
-from mxnet_exporter.probe.timer.passes import Passes
-from mxnet_exporter.probe.timer.timer import Timer
 
 import workloads
+from mxnet_exporter.job import native
+from mxnet_exporter.job.recorder import BACKWARD, FORWARD, Recorder
+from mxnet_exporter.job.tape import Tape
+from mxnet_exporter.job.timer.timer import Timer
 from paired import shown
 
 
@@ -33,17 +34,17 @@ def seconds_of(step):
     return time.perf_counter() - began
 
 
-def measure(timer, job, seconds):
-    step, gains = chain() if job == "chain" else workloads.make(job), Gains(timer)
-    timer.turn_on(ring=True, layers=True, allowance=None)
+def measure(timer, counts, job, seconds):
+    step = chain() if job == "chain" else workloads.make(job)
+    timer.turn_on(ring=True, layers=True, in_children=False, allowance=None)
     usual = min(seconds_of(step) for _ in range(20))
-    gains.operators()
+    before = counts.calls
     seconds_of(step)
-    calls, added, until = sum(one.calls for one in gains.operators()), [], time.monotonic() + seconds
+    calls, added, until = counts.calls - before, [], time.monotonic() + seconds
     while time.monotonic() < until:
         took = {}
         for is_on in random.sample((True, False), 2):
-            timer.turn_on(ring=True, layers=True, allowance=None) if is_on else timer.turn_off()
+            timer.turn_on(ring=True, layers=True, in_children=False, allowance=None) if is_on else timer.turn_off()
             took[is_on] = seconds_of(step)
         added.append((took[True] - took[False], took[True] / took[False] - 1))
     parts = [[statistics.median(column) for column in zip(*added[part::10])] for part in range(10)]
@@ -52,17 +53,19 @@ def measure(timer, job, seconds):
 
 
 if __name__ == "__main__":
-    timer = Timer.of(mx, has_arrays=False)
-    passes = Passes(timer)
-    passes.begin_recording(None, True)
-    backward = mx.nd.NDArray.backward
+    library = native.load()
+    tape, recorder = Tape(library, 64e6), Recorder(library, None, None)
+    timer, backward = Timer.of(mx, library, has_arrays=False), mx.nd.NDArray.backward
+    recorder.text = timer.text
+
+    def begin(stage):
+        recorder.begin_pass(recorder.local.thread, (stage, None, "", True, True))
 
     def told_backward(array):
-        passes.begin_backward(None)
-        backward(array)
-        passes.begin_recording(None, True)
+        begin(BACKWARD), backward(array), begin(FORWARD)
 
+    begin(FORWARD)
     mx.nd.NDArray.backward = told_backward
     print("| job | a step, ms | calls in it | added ns a call | the step grows by, % |")
     for job in sys.argv[2:] or ("chain", "unrolled_lstm", "tiny_mlp", "resnet18"):
-        measure(timer, job, float(sys.argv[1]) if sys.argv[1:] else 20)
+        measure(timer, tape.counts, job, float(sys.argv[1]) if sys.argv[1:] else 20)

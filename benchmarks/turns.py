@@ -14,7 +14,7 @@ from arms import ARMS
 from jobs import run
 
 TURN_SECONDS = 0.05
-WARM_UP_STEPS, WARM_UP_SECONDS = 40, 7.0
+WARM_UP_STEPS, WARM_UP_SECONDS = 40, 4.0
 
 
 class Turn(NamedTuple):
@@ -49,7 +49,7 @@ def switched_turn(arm, on, least_seconds=TURN_SECONDS):
 def take_turns(arm, seconds, from_the_start):
     warm_up = (0, 2) if from_the_start else (WARM_UP_SECONDS, WARM_UP_STEPS)
     yield from turn(arm, True, *warm_up)
-    pairs, on_seconds, own, outside = [], 0.0, arm.own_seconds(), arm.outside_seconds()
+    pairs, on_seconds = [], 0.0
     while on_seconds < seconds:
         pair = []
         for on in random.sample((True, False), 2):
@@ -59,11 +59,7 @@ def take_turns(arm, seconds, from_the_start):
             pair.append((yield from switched_turn(arm, False, longer_by)))
         pairs.append(pair)
         on_seconds += max(pair).seconds
-    result = summed(pairs)
-    outside = arm.outside_seconds() - outside
-    result.update(own=arm.own_seconds() - own + outside, outside=outside, estimate=arm.own_estimate())
-    arm.close()
-    print("\n" + json.dumps(result), flush=True)
+    print("\n" + json.dumps(summed(pairs)), flush=True)
     os._exit(0)  # the arm is stopped in mid-turn, and its exit hooks would wait for it
 
 

@@ -1,12 +1,11 @@
-"""Real faults in real programs, under `watch` at its defaults: the verdict, and what it says has changed."""
-
-import json
-import sys
-from pathlib import Path
+"""Real faults in real programs, live or recorded: the verdict, and what it says has changed."""
 
 import pytest
 
+from mxnet_exporter.job.destination import runs_in
+from mxnet_exporter.spool.tape_run import TapeRun
 from support.processes import COMMAND, ROOT, eventually, run
+from support.replays import moments
 from support.scrape import scrape
 from support.watching import watching
 
@@ -28,29 +27,36 @@ def first_diagnosis(watch, is_complete, seconds=120):
     return diagnosis
 
 
-@pytest.mark.alone
-def test_a_network_that_is_cast_to_float64(monkeypatch):
-    monkeypatch.setenv("OPENBLAS_CORETYPE", "Prescott")  # as on a CPU that OpenBLAS does not know; on others it is 2x
-    with watching(sys.executable, PROGRAMS / "causes/stays_slower.py", 10, 200) as watch:
-        diagnosis = first_diagnosis(watch, lambda one: one["evidence"]["causes"])
+def first_recorded_verdict(name, is_complete):
+    for moment in moments(name):
+        verdicts = [one for one in moment.profile["diagnoses"] if "pattern" in one["evidence"]]
+        if any(map(is_complete, verdicts)):
+            [verdict] = verdicts
+            return verdict
+    raise AssertionError("there was none")
+
+
+@pytest.mark.fast
+def test_a_network_that_is_cast_to_float64():
+    diagnosis = first_recorded_verdict("stays_slower", lambda one: one["evidence"]["causes"])
     assert "FullyConnected" in diagnosis["text"] or "dense" in diagnosis["text"]
     assert "changed from float32 to float64" in diagnosis["advice"]
 
 
-@pytest.mark.alone
+@pytest.mark.fast
 def test_a_batch_that_grows_with_every_epoch():
-    with watching(sys.executable, PROGRAMS / "causes/slower_every_epoch.py", 200) as watch:
-        diagnosis = first_diagnosis(watch, bool)
+    diagnosis = first_recorded_verdict("slower_every_epoch", bool)
     assert (diagnosis["code"], diagnosis["severity"], diagnosis["where"]) == ("drift", "warning", "input")
 
 
 def test_denormal_weights_are_seen_in_their_layer():
     """Some CPUs compute them at full speed, so this asks only what the layers were found to hold."""
-    run(COMMAND, "run", "--spool", "spool", PROGRAMS / "causes/denormals.py", 0.001, 5)
-    windows = (json.loads(path.read_text()) for path in sorted(Path("spool").glob("*/*.window")))
-    nodes = [one["nodes"] for window in windows for one in window["graphs"]][-1]
-    shares = {node["layer"]: node["denormal_share"] for node in nodes if node["operator"] == "Convolution"}
-    assert shares == {"conv0": 0, "conv1": 1, "conv2": 0} and {node["dtype"] for node in nodes} == {"float32"}
+    run(COMMAND, "run", "--spool", "spool", PROGRAMS / "causes/denormals.py", 0.001, 2)
+    follower = TapeRun(runs_in("spool")[0])
+    follower.read()
+    nodes = follower.run.snapshot.graphs.latest().nodes
+    shares = {node.layer: node.denormal_share for node in nodes if node.operator == "Convolution"}
+    assert shares == {"conv0": 0, "conv1": 1, "conv2": 0} and {node.dtype for node in nodes} == {"float32"}
 
 
 @pytest.mark.alone

@@ -9,6 +9,8 @@ import corpus
 from detection import FALSE, SECOND, false_verdicts, score
 from faults import LASTING, LAYER, ONE_GPU, ONE_IN_TEN, WHOLE_STEP
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def results():

@@ -1,6 +1,7 @@
 """What a client of the server can and cannot do to the job. benchmarks/readers.py measures what it costs."""
 
 import socket
+from http.client import HTTPConnection
 from urllib.error import HTTPError
 from urllib.request import Request
 
@@ -37,6 +38,24 @@ def test_who_may_accept_a_baseline(headers, refused, stack):
     with pytest.raises(HTTPError) as answer:
         get(Request(server.url + "/baseline", b"", headers))
     assert answer.value.code == (403 if refused else 404)  # there is no trainer
+
+
+@pytest.mark.parametrize(
+    ("host", "path", "status"),
+    [
+        *(("other.example:10042", path, 403) for path in ("/", "/report.json", "/trace.json", "/graph.json")),
+        ("127.0.0.1.other.example", "/report.json", 403),
+        ("trainer.team.svc", "/metrics", 200),
+        *((host, "/report.json", 200) for host in ("localhost:8000", "[::1]:1", socket.gethostname())),
+    ],
+)
+def test_who_may_read_from_loopback(host, path, status, stack):
+    server = Server(Service(list), "127.0.0.1", None)
+    server.listen(0)
+    stack.callback(server.close)
+    connection = HTTPConnection(server.url[len("http://") :])
+    connection.request("GET", path, headers={"Host": host})
+    assert connection.getresponse().status == status
 
 
 def test_a_route_that_has_spent_its_time_waits_while_the_job_is_busy(monkeypatch):

@@ -1,13 +1,14 @@
-"""Slow loops under `watch`, against their own timers: the parts of their time, and the first diagnosis."""
+"""Slow loops against their own timers: the parts of their time, and the first diagnosis. Most are recordings."""
 
 import json
 import sys
 
 import pytest
 
-from support.processes import ROOT, eventually
-from support.scrape import scrape
-from support.watching import watched, watching
+import recordings
+from support.processes import ROOT
+from support.replays import first_diagnosis, last_profiles
+from support.watching import watched
 
 CAUSES = ROOT / "tests/programs/causes"
 SAMPLING_ERROR = 0.15  # in a short run on a noisy machine; benchmarks/causes.py gives the true figures
@@ -42,15 +43,14 @@ def shares(profile):
         ("slow_peer", "network_wait", "<module>"),
     ],
 )
-@pytest.mark.alone
+@pytest.mark.fast
 def test_the_first_diagnosis_names_the_line_and_its_share(name, code, function):
-    done = watched(sys.executable, CAUSES / f"{name}.py", 15)
-    profile = next(one for one in done.profiles if name != "slow_peer" or shares(one).get("idle", 0) < 0.5)
+    profile = next(one for one in last_profiles(name) if name != "slow_peer" or shares(one).get("idle", 0) < 0.5)
     first = profile["diagnoses"][0]
     assert (first["code"], first["where"]) == (code, f"{the_cause(name)} in {function}")
-    assert first["share"] == pytest.approx(float(done.stdout.split()[-1]), abs=SAMPLING_ERROR)
+    assert first["share"] == pytest.approx(float(recordings.load(name).output.split()[-1]), abs=SAMPLING_ERROR)
     assert first["evidence"]["gain_at_most"] <= first["share"] and shares(profile).get("unknown", 0) < 0.05
-    assert first["where"] in done.stderr and "operator_dominates" not in [one["code"] for one in profile["diagnoses"]]
+    assert "operator_dominates" not in [one["code"] for one in profile["diagnoses"]]
     assert "DataLoader" not in first["advice"]  # none of them has one
 
 
@@ -60,20 +60,27 @@ def test_the_first_diagnosis_names_the_line_and_its_share(name, code, function):
         ("next", "data_wait", "batches"),
         ("queue", "data_wait", "timed"),
         ("collects", "gc_time", None),
-        ("short_python", "python_time", "count_up"),
+        ("short_python", "python_time", None),  # it never holds the GIL for long enough to be seen
         ("overlapped", "operator_dominates", None),  # Python that runs beside a busy engine costs nothing
     ],
 )
-@pytest.mark.alone
+@pytest.mark.fast
 def test_parts_agree_with_the_programs_own_timers(name, code, function):
-    done = watched(sys.executable, CAUSES / "variants.py", name, 12)
-    [profile], own = done.profiles, json.loads(done.stdout)
+    [profile], own = last_profiles(name), json.loads(recordings.load(name).output)
     own["python"] = own.get("python", 0) + own.pop("numpy", 0)
     assert {part: shares(profile).get(part, 0) for part in own} == pytest.approx(own, abs=SAMPLING_ERROR)
     first = profile["diagnoses"][0]
     assert (first["code"], first["where"] and first["where"].split()[-1]) == (code, function)
 
 
+def test_a_live_loop_has_its_slow_line_named():
+    done = watched(sys.executable, CAUSES / "slow_generator.py", 5)
+    first = done.profiles[0]["diagnoses"][0]
+    assert (first["code"], first["where"]) == ("data_wait", f"{the_cause('slow_generator')} in read_batches")
+    assert first["where"] in done.stderr
+
+
+@pytest.mark.alone
 def test_a_loop_that_runs_ahead_gets_its_true_step_time():
     done = watched(sys.executable, CAUSES / "never_waits.py", 1)
     [profile] = done.profiles
@@ -82,9 +89,7 @@ def test_a_loop_that_runs_ahead_gets_its_true_step_time():
     assert shares(profile)["engine"] > 0.7 and "backlog" not in [one["code"] for one in profile["diagnoses"]]
 
 
-@pytest.mark.alone
+@pytest.mark.fast
 def test_too_many_threads():
-    with watching(sys.executable, CAUSES / "too_many_threads.py", 200) as watch:
-        eventually(lambda: scrape(watch.url)("diagnosis_active", code="too_many_threads"), 90)
-        first = watch.profiles()[0]["diagnoses"][0]
-    assert first["code"] == "too_many_threads" and first["evidence"]["threads"] >= 16
+    first, moment = first_diagnosis("too_many_threads", lambda one: one["code"] == "too_many_threads")
+    assert first["evidence"]["threads"] >= 16 and moment.metrics("diagnosis_active", code="too_many_threads")

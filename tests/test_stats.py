@@ -112,7 +112,7 @@ def test_the_budget_is_kept_at_any_call_rate(calls_a_second, step_seconds, urgen
         cost = 40e-6 * calls if plan.trace else None
         window = Window(1, None, 0, now, now, plan.seconds, "", recorded_seconds=plan.seconds, calls=calls)
         window.steps = [None] * steps
-        schedule.observe(window, cost)
+        schedule.observe(window.seconds, window.recorded_seconds, window.calls, len(window.steps), cost)
         now, spent, traced = now + plan.seconds, spent + (cost or 0), traced + plan.seconds * plan.trace
     assert spent <= 0.01 * now + 3
     assert traced > 0.95 * now if calls_a_second == 100 else spent > 0.004 * now

@@ -1,4 +1,4 @@
-"""Real jobs that grow, hang or die under `watch`, and healthy ones that look like them. They run side by side."""
+"""Real jobs that grow, hang or die under `watch`, and healthy ones that look like them. Many are recordings."""
 
 import json
 import subprocess
@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.processes import COMMAND, ROOT, eventually, run
+from support.replays import first_diagnosis, last_profiles, moments
 from support.scrape import scrape
 from support.watching import watched, watching
 
@@ -40,61 +41,77 @@ def first_live_diagnoses(*jobs):
         return list(pool.map(follow, jobs))
 
 
-def test_hangs_are_explained_with_stacks():
-    deadlock, worker, peer, frozen = found = first_live_diagnoses(
-        ("hang", "deadlock", 120),
+def named(name, code):
+    diagnosis, moment = first_diagnosis(name, lambda one: one["code"] == code)
+    return diagnosis, moment.metrics
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("name", "function", "in_stacks"),
+    [("deadlock", "write_log", "in upload"), ("worker_hangs", "decode", "Worker "), ("frozen", "hold_the_gil", "")],
+)
+def test_a_hang_is_explained_with_stacks(name, function, in_stacks):
+    diagnosis, metrics = named(name, "hang")
+    evidence = diagnosis["evidence"]
+    assert evidence["seconds"] < 60 and evidence["last_operators"] and diagnosis["where"].endswith(f"in {function}")
+    assert metrics("diagnosis_info", code="hang", where=diagnosis["where"]) == 1
+    assert in_stacks in evidence["stacks"] and "mxnet_exporter/" not in evidence["stacks"]
+
+
+@pytest.mark.slow
+def test_live_hangs_and_a_live_leak():
+    """For what the reader must ask of the host and of the job, and for what it knows of a peer."""
+    worker, peer, frozen, arrays = found = first_live_diagnoses(
         ("hang", "worker_hangs", 120),
         ("hang", "peer_stops", 150),
         ("hang", "variants", "frozen", 200),
-    )
-    for diagnosis, metrics, log in found:
-        assert diagnosis["evidence"]["seconds"] < 60 and diagnosis["evidence"]["last_operators"]
-        assert metrics("diagnosis_info", code="hang", where=diagnosis["where"]) == 1
-        assert "most recent call first" in log and "mxnet_exporter/" not in diagnosis["evidence"]["stacks"]
-    assert deadlock[0]["where"].endswith("in write_log") and "in upload" in deadlock[0]["evidence"]["stacks"]
-    assert worker[0]["where"].endswith("in decode") and "Worker " in worker[0]["evidence"]["stacks"]
-    assert len(peer[0]["evidence"]["waits_for"]) == 1 and "which has finished" in peer[0]["text"]
-    assert frozen[0]["where"].endswith("in hold_the_gil")
-
-
-def test_kept_arrays_are_told_from_other_memory():
-    arrays, host, workers = found = first_live_diagnoses(
         ("array_leak", "kept_arrays", 200),
-        ("host_leak", "host_leak", 200),
-        ("host_leak", "variants", "worker_leak", 200),
     )
-    for diagnosis, metrics, log in found:
-        assert metrics("memory_exhaustion_seconds", memory=diagnosis["evidence"]["memory"]) > 0 and "run out in" in log
+    assert all("most recent call first" in log for _, _, log in found[:3])
+    assert worker[0]["where"].endswith("in decode") and frozen[0]["where"].endswith("in hold_the_gil")
+    assert len(peer[0]["evidence"]["waits_for"]) == 1 and "which has finished" in peer[0]["text"]
+    assert arrays[0]["where"].startswith("kept_arrays.py:") and "run out in" in arrays[2]
+
+
+@pytest.mark.fast
+def test_kept_arrays_are_told_from_other_memory():
+    arrays, host, workers = found = [
+        named(*job) for job in (("kept_arrays", "array_leak"), ("host_leak", "host_leak"), ("worker_leak", "host_leak"))
+    ]
+    for diagnosis, metrics in found:
+        assert metrics("memory_exhaustion_seconds", memory=diagnosis["evidence"]["memory"]) > 0
     assert arrays[0]["evidence"]["shape"] == "16×3×32×32" and arrays[0]["where"].startswith("kept_arrays.py:")
     assert host[0]["evidence"]["bytes_per_second"] == pytest.approx(10e6, rel=0.25) and workers[0]["where"] == "workers"
 
 
+@pytest.mark.fast
 def test_skipped_updates():
-    [(diagnosis, _, _)] = first_live_diagnoses(("no_update", "no_update", 60))
+    diagnosis, _ = named("no_update", "no_update")
     assert diagnosis["evidence"]["usual_passes"] == 1 and "NaN" in diagnosis["advice"]
 
 
+@pytest.mark.fast
 @pytest.mark.parametrize("name", ["backlog", "shape_cache"])
 def test_memory_that_mxnet_holds(name):
-    [profile] = watched(sys.executable, CAUSES / f"{name}.py", 60).profiles
+    [profile] = last_profiles(name)
     assert (profile["diagnoses"][0]["code"], profile["diagnoses"][0]["severity"]) == (name, "warning")
 
 
+@pytest.mark.fast
 @pytest.mark.parametrize("name", ["healthy_cache", "healthy_pauses"])
-def test_look_alikes_get_no_warning(name):
-    done = watched(sys.executable, CAUSES / f"{name}.py", 45)
-    assert not [
-        one for one in done.profiles[0]["diagnoses"] if one["severity"] != "info" and "pattern" not in one["evidence"]
-    ]
-    assert "has grown" not in done.stderr and "stood still" not in done.stderr
+def test_look_alikes_get_no_warning_at_any_moment(name):
+    profiles = [moment.profile for moment in moments(name)]
+    assert profiles[-1]["seconds"] > 44 and profiles[-1]["live"]["traced_share"] > 0
+    assert not [one for profile in profiles for one in profile["diagnoses"] if one["severity"] != "info"]
 
 
-def test_what_follows_training_is_no_fault():
-    program = sys.executable, CAUSES / "variants.py"
-    with watching(*program, "then_serves", 3) as server, watching(*program, "then_attacks", 3) as attack:
-        eventually(lambda: sum(one["seconds"] > 42 for watch in (server, attack) for one in watch.profiles()) == 2, 120)
-        codes = {one["code"] for watch in (server, attack) for one in watch.profiles()[0]["diagnoses"]}
-    assert not codes & {"hang", "no_update"}
+@pytest.mark.fast
+@pytest.mark.parametrize("name", ["then_serves", "then_attacks"])
+def test_what_follows_training_is_no_fault(name):
+    profiles = [moment.profile for moment in moments(name)]
+    assert profiles[-1]["seconds"] > 42
+    assert not {one["code"] for profile in profiles for one in profile["diagnoses"]} & {"hang", "no_update"}
 
 
 def test_a_segmentation_fault_keeps_its_status_and_leaves_a_stack():
@@ -137,6 +154,7 @@ def test_the_scripts_own_handlers_and_faulthandler_keep_working():
     assert done.profiles[0]["diagnoses"][0]["evidence"]["signal"] == 11
 
 
+@pytest.mark.slow
 def test_the_demo_shows_a_slow_loader_a_leak_and_a_hang():
     def demo(fault):
         return run(COMMAND, "demo", "--port", "0", "--fault", fault, "--fault-after", "5", "--seconds", "65").stdout
