@@ -33,8 +33,8 @@ PROGRAMS = {
         name: (f"causes/variants {name} 10", 60) for name in ("next", "queue", "collects", "short_python", "overlapped")
     },
     "too_many_threads": ("causes/too_many_threads 200", 20),
-    "deadlock": ("causes/deadlock 120", 50),
-    "worker_hangs": ("causes/worker_hangs 120", 50),
+    "deadlock": ("causes/deadlock 120", 65),
+    "worker_hangs": ("causes/worker_hangs 120", 65),
     "frozen": ("causes/variants frozen 200", 50),
     "kept_arrays": ("causes/kept_arrays 200", 50),
     "host_leak": ("causes/host_leak 200", 50),
@@ -116,15 +116,8 @@ def with_neutral_cells(reading):
 def record(name):
     (program, *arguments), seconds = PROGRAMS[name][0].split(), PROGRAMS[name][1]
     with tempfile.TemporaryDirectory() as folder:
-        command = [
-            "timeout",
-            "-s",
-            "KILL",
-            str(seconds),
-            sys.executable,
-            f"{ROOT}/tests/programs/{program}.py",
-            *arguments,
-        ]
+        killer = ["sh", "-c", f'timeout -s KILL {seconds} "$@" || true', "sh"]  # or `watch` would end by the signal
+        command = [*killer, sys.executable, f"{ROOT}/tests/programs/{program}.py", *arguments]
         variables = {
             **os.environ,
             "OMP_NUM_THREADS": "1",

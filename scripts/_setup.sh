@@ -38,7 +38,7 @@ make_venv() {
   python=$(find_python $versions) || exit 1
   echo "Setting up $venv (once)." >&2
   "$python" -m venv --clear "$venv" || exit 1
-  [[ $versions != 3.[67] ]] || "$venv/bin/python" -m pip install -q "pip>=21"  # its own knows no manylinux2014
+  [[ $versions != 3.[67] ]] || "$venv/bin/python" -m pip install -q "pip==21.3.1"  # its own knows no manylinux2014
   "$venv/bin/python" -m pip install -q --disable-pip-version-check "$@" || exit 1
   echo "$stamp" > "$venv/stamp"
 }

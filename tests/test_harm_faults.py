@@ -63,7 +63,8 @@ def test_a_broken_spool(fault):
             exporter.flush()
         limit_file_size(resource.RLIM_INFINITY)
         os.seteuid(os.getuid())
-        run("chmod", "-R", "u+w", spool)
+        if spool.exists():
+            run("chmod", "-R", "u+w", spool)
         dots(100)
         eventually(lambda: counted(500))
         eventually(lambda: set(counted(500).by("exporter_source_up", "source").values()) == {1})

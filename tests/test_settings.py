@@ -138,4 +138,4 @@ def test_container_limits(membership, files, cores):
     for name, text in {**files, "membership": membership}.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text + "\n")
-    assert quota_cores(Path(), Path("membership")) == cores
+    assert quota_cores("membership", Path()) == cores

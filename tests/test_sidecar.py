@@ -188,9 +188,7 @@ def test_two_users(stack):
     assert serving(server, 9, "finished")("operator_duration_seconds_count", operator="dot") == 9
     [first] = Path(spool).glob("run-*")
     run(*child_command(as_user, 1000, "trainer", spool))
-    eventually(lambda: get_json(next(Path(spool).glob(f"requests-{first.name[4:]}")).as_uri())["is_spent"])
-    run(*child_command(as_user, 1000, "trainer", spool))  # only its own user can remove it
-    assert not first.exists()
+    eventually(lambda: run(*child_command(as_user, 1000, "trainer", spool)) and not first.exists())  # only its user can
     assert scrape(server.url)("exporter_source_errors_total", source="sidecar") == 0
 
 
@@ -217,8 +215,10 @@ def test_another_version(stack):
 
 @pytest.mark.parametrize("damage", ["cut", "empty", "a directory", "another number"])
 def test_a_damaged_window_of_format_1_is_set_aside_and_later_ones_are_read(damage):
-    shutil.copytree(ROOT / "tests/data/spool-1", "spool")
+    shutil.unpack_archive(ROOT / "tests/data/release-0.1.0/spool.tar.xz")
     victim = sorted(Path("spool").glob("*/*.window"))[-2]
+    for other in set(Path("spool").glob("run-*")) - {victim.parent}:
+        shutil.rmtree(other)
     text = victim.read_text()
     if damage == "a directory":
         victim.unlink()
@@ -239,7 +239,7 @@ def test_one_changed_bit_in_a_checkpoint_is_noticed(stack):
     trainer.call(77)
     with sidecar("spool") as server:
         serving(server, 77)
-    [checkpoint] = eventually(lambda: list(Path("spool").glob("checkpoint-*")))
+        [checkpoint] = eventually(lambda: list(Path("spool").glob("checkpoint-*")))
     checkpoint.write_bytes(checkpoint.read_bytes().replace(b"dot", b"dnt"))
     trainer.call(5)
     with sidecar("spool") as server:

@@ -19,7 +19,8 @@ from mxnet_exporter.analysis.stats.narrowing import Placement, narrowed
 from mxnet_exporter.analysis.stats.step_pairs import StepPairs
 from mxnet_exporter.analysis.stats.timeline import Stretch
 from mxnet_exporter.analysis.stats.usage import BusyTime, MemoryCurve
-from mxnet_exporter.analysis.windows.cpu_wait import stolen_by_core, stolen_from
+from mxnet_exporter.analysis.windows.cpu_wait import stolen_from
+from mxnet_exporter.host.process import stolen_by_core
 from mxnet_exporter.job.profiler.schedule import Schedule
 from mxnet_exporter.model.kinds import copy_direction, kind_of, live_name
 from mxnet_exporter.model.peak import PEAK_SECONDS, TrailingPeak

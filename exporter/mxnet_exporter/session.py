@@ -34,6 +34,11 @@ class _OwnMemory(Destination):
     def __init__(self) -> None:
         self.reader: OwnReader | None = None
         self.ticked, self.traces = Flag(), ""
+        with suppress(OSError):  # where no directory can be written
+            for path in glob.glob(os.path.join(glob.escape(tempfile.gettempdir()), f"{_TRACES_PREFIX}[0-9]*-*")):
+                with suppress(ValueError):
+                    if not identity_of(int(os.path.basename(path).split("-")[3])):
+                        shutil.rmtree(path, ignore_errors=True)
 
     def requests(self) -> dict[str, Any]:
         return self.reader.requests if self.reader else {}
@@ -47,10 +52,6 @@ class _OwnMemory(Destination):
     def trace_directory(self) -> str:
         """Its name has our process's number, by which the next start knows what a kill has left."""
         if not os.path.isdir(self.traces):
-            for path in glob.glob(os.path.join(glob.escape(tempfile.gettempdir()), f"{_TRACES_PREFIX}*-*")):
-                with suppress(ValueError):
-                    if not identity_of(int(os.path.basename(path).split("-")[3])):
-                        shutil.rmtree(path, ignore_errors=True)
             self.traces = tempfile.mkdtemp(prefix=f"{_TRACES_PREFIX}{os.getpid()}-")
         return self.traces
 

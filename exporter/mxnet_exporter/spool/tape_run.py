@@ -125,7 +125,7 @@ class TapeRun(SpooledRun):
 
     def _take_reading(self, tape: TapeReader) -> bool:
         """If there is any news. For one that was killed, its `watch` may yet say how."""
-        is_open_ended = not self.is_spent or (self.run is not None and self.run.snapshot.crashed)
+        is_open_ended = not self.is_spent or (self.run is not None and not self.run.snapshot.latest.final)
         if not is_open_ended:
             return False
         has_ended, ticks, now = self.has_ended(), tape.header().ticks, time.monotonic()

@@ -13,12 +13,12 @@ import mxnet_exporter
 
 exporter = mxnet_exporter.start(port=0, interval=0.05)
 import mxnet as mx
-from mxnet_exporter.analysis.live.in_process import InProcess
+from mxnet_exporter.own_reader import OwnReader
 
 import workloads
 
-accept, frees = InProcess.accept, []
-InProcess.accept = lambda *arguments: (gc.collect(), accept(*arguments))
+read, frees = OwnReader._read_once, []
+OwnReader._read_once = lambda *arguments: (gc.collect(), read(*arguments))[1]
 name = "MXExecutorFree" if sys.argv[1] == "module" else "MXFreeCachedOp"
 free = getattr(mx.base._LIB, name)
 

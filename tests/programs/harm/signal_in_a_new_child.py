@@ -17,7 +17,8 @@ def count_down(frame, event, _argument):
     global calls_left
     module = frame.f_globals.get("__name__", "")
     # The hook in api.py only closes a socket, in less time than Python's own hooks take.
-    if event == "call" and "mxnet_exporter.job." in module:
+    # Closing a generator looks like a call, but Python runs no handler then.
+    if event == "call" and "mxnet_exporter.job." in module and frame.f_code.co_name != "<genexpr>":
         calls_left -= 1
         if not calls_left:
             terminate()

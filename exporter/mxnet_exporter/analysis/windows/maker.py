@@ -203,7 +203,8 @@ class WindowMaker:
 
     def _add_host(self, window: Window, piece: Piece, reading: Reading) -> HostReading | None:
         """Of a process that has ended, the last reading stands."""
-        host = self._host = reading.host if reading.host and reading.host.process else self._host or reading.host
+        is_gone = not reading.host or (reading.is_over and not reading.host.process)
+        host = self._host = self._host if is_gone else reading.host
         is_fresh = host is not None and abs(piece.now - host.time) < _STALE_HOST_SECONDS + self.info.interval
         host = host if is_fresh and (piece.is_current or window.seconds < self.info.interval) else None
         if host:
