@@ -101,7 +101,7 @@ class Floor(Nothing):
 
 
 class Watch(Nothing):
-    """All that `watch` puts into a job. In an off turn its wrappers are out, the timer is off and its thread is held."""
+    """All that `watch` puts into a job. In an off turn its wrappers are out, the timer off and its thread held."""
 
     def __init__(self):
         from mxnet_exporter.job import destination, recording

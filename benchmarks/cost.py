@@ -43,18 +43,8 @@ def environment_in(folder):
 
 def readers_share(job, seconds):
     """Of a core, and the exporter's own estimate of the whole cost."""
-    command = [
-        sys.executable,
-        "-m",
-        "mxnet_exporter",
-        "watch",
-        "--port",
-        "0",
-        "--",
-        python_for(job),
-        HERE / "jobs.py",
-        job,
-    ]
+    watching = [sys.executable, "-m", "mxnet_exporter", "watch", "--port", "0", "--"]
+    command = [*watching, python_for(job), HERE / "jobs.py", job]
     with tempfile.TemporaryDirectory() as folder:
         pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, cwd=folder, env=environment_in(folder), **pipes) as watch:

@@ -17,22 +17,22 @@ from support.scrape import Metrics, get, scrape
 
 pytestmark = pytest.mark.slow
 
-OURS, THEIRS = ROOT / ".venvs/test", ROOT / ".venvs/image-3.6"
+OURS, OLD, THEIRS = ROOT / ".venvs/test", ROOT / ".venvs/image-3.6", ROOT / ".venvs/image-3.8"
 
 
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
-    """For the Python of the image that lacks the exporter, and no other."""
+    """For the Pythons of the images that lack the exporter, and no other."""
+    need(str(OLD / "bin/python"))
     need(str(THEIRS / "bin/python"))
     folder = tmp_path_factory.mktemp("bundle")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    run(ROOT / "kubernetes/bundle/build", folder, "3.6", env={**os.environ, "PATH": path}, timeout=600)
+    run(ROOT / "kubernetes/bundle/build", folder, "3.6", "3.8", env={**os.environ, "PATH": path}, timeout=600)
     return str(folder)
 
 
-def cluster_of(items, bundle=None, **options):
-    theirs = THEIRS if bundle else OURS
-    images = {"mxnet-exporter": OURS, "mxnet-trainer": theirs, "mxnet-server": theirs}
+def cluster_of(items, bundle=None, server=THEIRS, **options):
+    images = {"mxnet-exporter": OURS, "mxnet-trainer": OLD if bundle else OURS, "mxnet-server": server}
     return Cluster(items, images, {"/opt/bundle": bundle, "500": "2"}, **options)
 
 
@@ -156,12 +156,13 @@ def test_tls_with_client_certificates(bundle):
     in_a_private_network(tls_passes_the_probes_and_the_pod_monitor, bundle)
 
 
-def server_is_counted(bundle):
-    with cluster_of(built("examples/serving"), bundle) as cluster:
+def server_is_counted(bundle, is_old):
+    items = templated(serving={"enabled": True, "sidecar": True}) if is_old else built("examples/serving")
+    with cluster_of(items, bundle, OLD if is_old else THEIRS) as cluster:
         cluster.start()
         assert len(cluster.pods) == 2
         for pod in cluster.pods:
-            [(address, port)] = pod.probes()
+            address, port = list(pod.probes())[-1]
             for _ in range(20):
                 get(f"http://{address}:{port}")
             eventually(lambda address=address: scrape(f"http://{address}:10042")("inference_samples_total") == 20)
@@ -169,6 +170,12 @@ def server_is_counted(bundle):
             assert pod.processes["server"].wait(60) == 0
 
 
-def test_the_serving_deployment(bundle):
+@pytest.mark.parametrize("is_old", [False, True])
+def test_the_serving_deployment(bundle, is_old):
     shutil.copy(ROOT / "examples/app.py", ".")
-    in_a_private_network(server_is_counted, bundle)
+    in_a_private_network(server_is_counted, bundle, is_old)
+
+
+def test_an_old_image_without_a_sidecar_runs_its_command_all_the_same(bundle):
+    done = run(f"{bundle}/mxnet-exporter", "watch", "--", OLD / "bin/python", "-c", "print(7)")
+    assert done.stdout == "7\n" and "runs unwatched: before Python 3.8" in done.stderr

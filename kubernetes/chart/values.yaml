@@ -67,6 +67,8 @@ serving:
   enabled: false
   image: mxnet-server:example
   inject: true
+  # Serve the metrics from a sidecar, as an image with Python 3.6 or 3.7 needs.
+  sidecar: false
   command: [gunicorn, --bind, "0.0.0.0:8000", --workers, "2", "app:app"]
   args: []
   env: []

@@ -124,7 +124,7 @@ data:
     <h2 id="mxnetexporterstale">MXNetExporterStale</h2>
     <p><b>What it means.</b> A running rank's newest data, or its last push, is old. The other alerts cannot see that rank. It fires after 2 minutes, with the severity <code>warning</code>. It depends on the threshold <code>stale_seconds</code> (60).</p>
     <p><b>How to confirm it.</b> Run <code>ps</code> to see whether the process is still there. A Pushgateway keeps the figures of one that was killed.</p>
-    <p><b>What to do.</b> Check that the process is not stopped or swapping, that it can write to its spool, and that no extension holds the GIL. If it has gone, delete its group from the Pushgateway.</p>
+    <p><b>What to do.</b> Check that the process is not stopped or swapping, and that no extension holds the GIL. If it has gone, delete its group from the Pushgateway.</p>
     <h2 id="mxnetexportersourcefailing">MXNetExporterSourceFailing</h2>
     <p><b>What it means.</b> One part of the exporter is off, so its metrics are absent. Training is not affected. It fires after 5 minutes, with the severity <code>info</code>.</p>
     <p><b>How to confirm it.</b> The job's log and the live page say why. <code>timer</code> is off on a build of MXNet that it does not know, and <code>profiler</code> while the script uses <code>mx.profiler</code> itself.</p>

@@ -640,8 +640,8 @@ groups:
         No new data for {{ $value | humanizeDuration }} (rank {{ $labels.rank }} of {{ $labels.training_job }})
       description: A running rank's newest data, or its last push, is old. The other alerts cannot see that rank.
       runbook: >-
-        Check that the process is not stopped or swapping, that it can write to its spool, and that no extension
-        holds the GIL. If it has gone, delete its group from the Pushgateway.
+        Check that the process is not stopped or swapping, and that no extension holds the GIL. If it has gone,
+        delete its group from the Pushgateway.
       runbook_url: '{{ $externalURL }}/user/mxnet-runbooks.html#mxnetexporterstale'
   - alert: MXNetExporterSourceFailing
     expr: |-

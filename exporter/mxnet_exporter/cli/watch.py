@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from ..errors import InputError
+from ..log import logger
 from ..settings import ENV_PREFIX
 from ..watch.command import become, end_as
 from ..watch.environment import our_own_environment
@@ -28,9 +29,8 @@ def run(arguments: argparse.Namespace) -> int:
 
         return end_as(watch_for_a_sidecar(words, settings, settings.spool))
     if sys.version_info < (3, 8):  # an injected bundle runs on the image's own Python
-        raise InputError(
-            "on this Python, watch needs --spool DIR and a sidecar. To serve, run it on Python 3.8 or later."
-        )
+        logger.warning("the command runs unwatched: before Python 3.8, watch needs --spool DIR and a sidecar.")
+        become(words, our_own_environment())
     from ..watch.serving import watch_and_serve
 
     return end_as(watch_and_serve(words, settings))

@@ -33,6 +33,37 @@ securityContext:
     - {name: mxnet-exporter, mountPath: /mxnet-exporter}
 {{- end }}
 
+{{/* After the root context come its linger, and whether the pod's readiness may depend on it. */}}
+{{- define "mxnet.sidecar" -}}
+{{- $root := index . 0 }}{{ $tls := $root.Values.exporter.tls.secretName -}}
+- name: exporter
+  restartPolicy: Always
+  command: [mxnet-exporter]
+  {{- $flags := list "sidecar" "--spool" "/spool" "--host" "0.0.0.0" "--linger" (index . 1) }}
+  {{- if $tls }}{{ $flags = concat $flags (list "--web-config" "/exporter-tls/web.yml") }}{{ end }}
+  args: {{ include "mxnet.words" (concat $flags $root.Values.exporter.sidecarFlags) }}
+  ports:
+    - {name: metrics, containerPort: 10042}
+  # A connection passes with TLS and client certificates too. A startup probe would make the trainer wait.
+  livenessProbe:
+    tcpSocket: {port: metrics}
+    initialDelaySeconds: 15
+    periodSeconds: 20
+    timeoutSeconds: 5
+  {{- if index . 2 }}
+  readinessProbe:
+    tcpSocket: {port: metrics}
+    periodSeconds: 10
+    timeoutSeconds: 5
+  {{- end }}
+  {{- include "mxnet.exporterContainer" $root | nindent 2 }}
+  volumeMounts:
+    - {name: spool, mountPath: /spool}
+    {{- if $tls }}
+    - {name: exporter-tls, mountPath: /exporter-tls, readOnly: true}
+    {{- end }}
+{{- end }}
+
 {{/* The container that runs under `watch`. Its third argument holds the flags, and its fourth our own mounts. */}}
 {{- define "mxnet.watchedContainer" -}}
 {{- $root := index . 0 }}{{ $workload := index . 1 -}}

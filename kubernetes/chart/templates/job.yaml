@@ -2,7 +2,6 @@
 {{- $job := .Values.job }}
 {{- $prefix := include "mxnet.prefix" . }}
 {{- $distributed := gt (int $job.workers) 1 }}
-{{- $tls := .Values.exporter.tls.secretName }}
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -42,30 +41,7 @@ spec:
           {{- include "mxnet.exporterContainer" . | nindent 10 }}
         {{- end }}
         # A native sidecar, from Kubernetes 1.29 on: it is stopped when the trainer ends, so the Job completes.
-        - name: exporter
-          restartPolicy: Always
-          command: [mxnet-exporter]
-          {{- $flags := list "sidecar" "--spool" "/spool" "--host" "0.0.0.0" "--linger" "35s" }}
-          {{- if $tls }}{{ $flags = concat $flags (list "--web-config" "/exporter-tls/web.yml") }}{{ end }}
-          args: {{ include "mxnet.words" (concat $flags .Values.exporter.sidecarFlags) }}
-          ports:
-            - {name: metrics, containerPort: 10042}
-          # A connection passes with TLS and client certificates too. A startup probe would make the trainer wait.
-          livenessProbe:
-            tcpSocket: {port: metrics}
-            initialDelaySeconds: 15
-            periodSeconds: 20
-            timeoutSeconds: 5
-          readinessProbe:
-            tcpSocket: {port: metrics}
-            periodSeconds: 10
-            timeoutSeconds: 5
-          {{- include "mxnet.exporterContainer" . | nindent 10 }}
-          volumeMounts:
-            - {name: spool, mountPath: /spool}
-            {{- if $tls }}
-            - {name: exporter-tls, mountPath: /exporter-tls, readOnly: true}
-            {{- end }}
+        {{- include "mxnet.sidecar" (list . "35s" true) | nindent 8 }}
       containers:
         - name: trainer
           {{- $worker := deepCopy $job }}
@@ -75,6 +51,6 @@ spec:
             - configMapRef: {name: {{ $prefix }}dist-sync}
           {{- end }}
           {{- include "mxnet.watchedContainer" (list . $worker (list "--spool" "/spool") (list (dict "name" "spool" "mountPath" "/spool"))) | nindent 10 }}
-      # Exceeding the spool's limit evicts the pod. Allow spool_limit (64MB) and one trace for each process.
+      # Exceeding the spool's limit evicts the pod. Allow spool_limit (64MB) for each process.
       {{- include "mxnet.volumes" (list . $job (list (dict "name" "spool" "emptyDir" (dict "sizeLimit" "512Mi")))) | nindent 6 }}
 {{- end }}

@@ -4,7 +4,12 @@
 {{- $labels := dict "app.kubernetes.io/name" "mxnet-serving" "app.kubernetes.io/instance" $name }}
 {{- $flags := list "--host" "0.0.0.0" }}
 {{- $mounts := list }}
-{{- if .Values.exporter.tls.secretName }}
+{{- $volumes := list }}
+{{- if $serving.sidecar }}
+{{- $flags = list "--spool" "/spool" }}
+{{- $mounts = list (dict "name" "spool" "mountPath" "/spool") }}
+{{- $volumes = list (dict "name" "spool" "emptyDir" dict) }}
+{{- else if .Values.exporter.tls.secretName }}
 {{- $flags = concat $flags (list "--web-config" "/exporter-tls/web.yml") }}
 {{- $mounts = list (dict "name" "exporter-tls" "mountPath" "/exporter-tls" "readOnly" true) }}
 {{- end }}
@@ -24,19 +29,23 @@ spec:
       {{- end }}
     spec:
       {{- include "mxnet.pod" $serving | nindent 6 }}
-      {{- if $serving.inject }}
-      initContainers: {{- include "mxnet.injector" . | nindent 8 }}
+      {{- if or $serving.inject $serving.sidecar }}
+      initContainers:
+        {{- if $serving.inject }}{{ include "mxnet.injector" . | nindent 8 }}{{ end }}
+        {{- if $serving.sidecar }}{{ include "mxnet.sidecar" (list . "0" false) | nindent 8 }}{{ end }}
       {{- end }}
       containers:
         - name: server
           {{- include "mxnet.watchedContainer" (list . $serving $flags $mounts) | nindent 10 }}
           ports:
             - {name: http, containerPort: {{ $serving.port }}}
+            {{- if not $serving.sidecar }}
             - {name: metrics, containerPort: 10042}
+            {{- end }}
           # Only the server is probed: its traffic must not depend on the exporter.
           readinessProbe:
             tcpSocket: {port: http}
-      {{- include "mxnet.volumes" (list . $serving list) | nindent 6 }}
+      {{- include "mxnet.volumes" (list . $serving $volumes) | nindent 6 }}
 ---
 apiVersion: v1
 kind: Service

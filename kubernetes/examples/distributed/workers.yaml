@@ -98,7 +98,7 @@ spec:
           volumeMounts:
             - mountPath: /spool
               name: spool
-      # Exceeding the spool's limit evicts the pod. Allow spool_limit (64MB) and one trace for each process.
+      # Exceeding the spool's limit evicts the pod. Allow spool_limit (64MB) for each process.
       volumes:
         - emptyDir:
             sizeLimit: 512Mi

@@ -92,7 +92,7 @@ spec:
               name: spool
             - mountPath: /mxnet-exporter
               name: mxnet-exporter
-      # Exceeding the spool's limit evicts the pod. Allow spool_limit (64MB) and one trace for each process.
+      # Exceeding the spool's limit evicts the pod. Allow spool_limit (64MB) for each process.
       volumes:
         - emptyDir:
             sizeLimit: 512Mi

@@ -6,12 +6,8 @@ from collections import deque
 
 from ...model.window import Window
 
-_SPAN, _TIMER_CALL, _PROFILER_CALL, _GPU_EVENT = (
-    10e-6,
-    0.1e-6,
-    5e-6,
-    2e-6,
-)  # seconds; docs/cost.md says how each is known
+# In seconds. docs/cost.md says how each is known.
+_SPAN, _TIMER_CALL, _PROFILER_CALL, _GPU_EVENT = 10e-6, 0.1e-6, 5e-6, 2e-6
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 10.0, 60.0  # of work
 
 

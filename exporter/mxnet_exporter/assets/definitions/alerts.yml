@@ -427,8 +427,7 @@ exporter:
     meaning: A running rank's newest data, or its last push, is old. The other alerts cannot see that rank.
     confirm: Run `ps` to see whether the process is still there. A Pushgateway keeps the figures of one that was killed.
     action: >-
-      Check that the process is not stopped or swapping, that it can write to its spool, and that no extension holds
-      the GIL. If it has gone, delete its group from the Pushgateway.
+      Check that the process is not stopped or swapping, and that no extension holds the GIL. If it has gone, delete its group from the Pushgateway.
 
   - alert: MXNetExporterSourceFailing
     severity: info
