@@ -1,8 +1,6 @@
 """An ordinary model server that knows nothing of the exporter. Each request classifies one made-up image."""
 
-from __future__ import annotations
-
-from typing import Any, Callable
+from typing import Any, Callable, Dict, List
 
 import mxnet as mx
 from mxnet.gluon import nn
@@ -13,7 +11,7 @@ net.initialize()
 net.hybridize()
 
 
-def app(environ: dict[str, Any], start_response: Callable[..., object]) -> list[bytes]:
+def app(environ: Dict[str, Any], start_response: Callable[..., object]) -> List[bytes]:
     scores = net(mx.nd.random.uniform(shape=(1, 3, 64, 64))).asnumpy()
     start_response("200 OK", [("Content-Type", "text/plain")])
     return [f"class {scores.argmax()}\n".encode()]

@@ -58,6 +58,8 @@ import pickle; pickle.dumps((os.fork, os._exit, os.execv, sys.exit))"""
     [
         ("os.kill(os.getpid(), 9)", -9, "failed"),
         ("os._exit(0)", 0, "finished"),
+        ("import threading; threading.Thread(target=sys.exit, args=(1,)).start()", 0, "finished"),
+        ("exec('try: sys.exit(2)\\nexcept SystemExit: pass')", 0, "finished"),
         ("os._exit(3)", 3, "failed"),
         ("os.execlp('sleep', 'sleep', '1')", 0, "finished"),
     ],
@@ -68,7 +70,33 @@ def test_counts_are_exact_however_it_ends(ending, status, state, python):
     assert totals(done.profiles) == (20, 80, 20) and states(done.profiles) == {"0": state}
 
 
-@pytest.mark.parametrize("flags", [[], ["--disable-threads"], ["--lazy-apps"]])
+def test_a_fatal_signal_that_the_job_survives_and_a_module_of_its_own_named_resource():
+    Path("resource.py").write_text("print('imported')")
+    program = Path(job("train(); os.kill(os.getpid(), 6); train()"))
+    program.write_text("import signal; signal.signal(6, lambda *_: None)\n" + program.read_text())
+    done = watched(sys.executable, program)
+    assert totals(done.profiles) == (40, 160, 40) and states(done.profiles) == {"0": "finished"} and not done.stdout
+
+
+def test_threads_that_fork_beside_a_library_whose_fork_handler_takes_a_lock():
+    Path("lock.c").write_text("""#include <pthread.h>
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void take(void) { pthread_mutex_lock(&lock); }
+static void give(void) { pthread_mutex_unlock(&lock); }
+__attribute__((constructor)) static void begin(void) { pthread_atfork(take, give, give); }""")
+    run(need("gcc"), "-shared", "-fPIC", "lock.c", "-o", "lock.so")
+    text = """import ctypes, subprocess, time, mxnet
+from concurrent.futures import ThreadPoolExecutor
+ctypes.CDLL("./lock.so")
+subprocess._USE_VFORK, end = False, time.time() + 5
+def fork(_):
+    while time.time() < end:
+        subprocess.check_call("true")
+print(len(list(ThreadPoolExecutor().map(fork, range(3)))))"""
+    assert run(*WATCH, sys.executable, script(text), timeout=40).stdout == "3\n"
+
+
+@pytest.mark.parametrize("flags", [[], ["--threads", "2"], ["--lazy-apps"]])
 def test_uwsgi(flags):
     port, uwsgi = free_port(), need(str(Path(sys.executable).with_name("uwsgi")))
     app = f"--http-socket 127.0.0.1:{port} --master --processes 2 --die-on-term --wsgi-file {ROOT / 'examples/app.py'}"

@@ -12,7 +12,7 @@ import mxnet_exporter
 from mxnet_exporter.model.kinds import family_of
 from support import servers
 from support.processes import COMMAND, ROOT, child_command, eventually, free_port, running
-from support.scrape import get, get_json
+from support.scrape import get, get_json, scrape
 
 
 def train_and_keep_mxnets_tables(port):
@@ -45,6 +45,7 @@ def test_with_the_profiler_as_the_source_the_counters_equal_its_table(stack):
     def value(name):
         return prometheus.value(f'mxnet_operator_{name}{{operator="FullyConnected"}}')
 
+    assert scrape(f"http://127.0.0.1:{port}")("operator_calls_total", operator="FullyConnected") == calls
     eventually(lambda: value("calls_total") == 600, 30)
     assert calls == 600 >= value("duration_seconds_count") > 0
     assert value("seconds_total") == pytest.approx(seconds, rel=1e-3)

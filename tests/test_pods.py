@@ -66,7 +66,7 @@ def test_an_image_that_lacks_the_exporter_is_watched_and_keeps_its_own_libraries
         """
     Path("train.py").write_text((ROOT / "examples/train.py").read_text() + Path(script(ending)).read_text())
     assert "No module" in run(THEIRS / "bin/python", "-c", "import mxnet_exporter", status=1).stderr
-    alone = run(THEIRS / "bin/python", "train.py", "--epochs", "0", env={}).stdout
+    alone = run(OLD / "bin/python", "train.py", "--epochs", "0", env={}).stdout
     in_a_private_network(job_is_counted, "examples/injected", bundle)
     assert Path("train-0-trainer.out").read_text().endswith(alone)
 

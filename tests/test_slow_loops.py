@@ -60,7 +60,11 @@ def test_the_first_diagnosis_names_the_line_and_its_share(name, code, function):
         ("next", "data_wait", "batches"),
         ("queue", "data_wait", "timed"),
         ("collects", "gc_time", None),
-        ("short_python", "python_time", None),  # it never holds the GIL for long enough to be seen
+        (
+            "short_python",
+            "python_time",
+            "sort_values",
+        ),  # in this recording, some of its calls outlast a turn of the GIL
         ("overlapped", "operator_dominates", None),  # Python that runs beside a busy engine costs nothing
     ],
 )

@@ -1,8 +1,12 @@
 /* Which card is which GPU, and the calls of CUDA's driver that tell.
  * Card 0 has a UUID of all a's, card 1 of all b's, and so on. The last card is the fastest, so CUDA counts backward. */
+#include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "standin.h"
 
@@ -12,6 +16,23 @@ static int card_of[MAX_GPUS], initialized;
 int standin_cards(void) {
     int cards = atoi(getenv("STANDIN_GPUS") ?: "4");
     return cards < MAX_GPUS ? cards : MAX_GPUS;
+}
+
+/* The cards of the process that uses them, for NVML in another. NULL without $FAKE_NVML. */
+static Card *shared_cards(void) {
+    static Card *cards;
+    char path[4096];
+    if (cards || !getenv("FAKE_NVML")) return cards;
+    snprintf(path, sizeof path, "%s/cards", getenv("FAKE_NVML"));
+    int file = open(path, O_RDWR | O_CREAT, 0600), size = MAX_GPUS * sizeof(Card);
+    if (file >= 0 && !ftruncate(file, size)) cards = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    close(file);
+    return cards;
+}
+
+static void *publish(void *unused) {
+    for (;; usleep(5000))
+        for (int card = 0; card < MAX_GPUS; card++) shared_cards()[card] = standin_card(card);
 }
 
 static void number_the_cards(void) {
@@ -25,6 +46,8 @@ static void number_the_cards(void) {
     free(listed);
     standin_knobs.gpus = gpus;
     initialized = 1;
+    pthread_t thread;
+    if (shared_cards()) pthread_create(&thread, NULL, publish, NULL);
 }
 
 void standin_initialize(void) {
@@ -33,7 +56,8 @@ void standin_initialize(void) {
 }
 
 Card standin_card(int card) {
-    Card state = {.total_bytes = standin_knobs.memory_bytes, .others_bytes = standin_knobs.others_bytes};
+    if (!initialized && shared_cards() && shared_cards()[card].process) return shared_cards()[card];
+    Card state = {.total_bytes = standin_knobs.memory_bytes, .others_bytes = standin_knobs.others_bytes, .process = getpid()};
     for (int gpu = 0; initialized && gpu < standin_knobs.gpus; gpu++)
         if (card_of[gpu] == card) {
             state.own_bytes = standin_ledger.gpu[gpu].used_bytes, state.busy_ns = standin_ledger.gpu[gpu].busy_ns;

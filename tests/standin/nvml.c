@@ -92,7 +92,7 @@ static int processes(Handle *handle, unsigned *count, u64 *list, int words) {
     *count = 1 + state(handle).has_context;
     if (!list || room < *count) return TOO_SMALL;
     list[0] = 4000000, list[1] = state(handle).others_bytes;
-    if (*count > 1) list[words] = getpid() + (flag("container") ? 4000000 : 0), list[words + 1] = state(handle).own_bytes;
+    if (*count > 1) list[words] = (state(handle).process ?: getpid()) + (flag("container") ? 4000000 : 0), list[words + 1] = state(handle).own_bytes;
     return status(handle);
 }
 int nvmlDeviceGetComputeRunningProcesses_v2(Handle *handle, unsigned *count, u64 *list) {

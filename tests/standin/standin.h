@@ -19,7 +19,7 @@ extern struct Knobs {
 /* As CUDA does at its first call: reads CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER, for good. */
 void standin_initialize(void);
 
-typedef struct { int64_t total_bytes, own_bytes, others_bytes, busy_ns; int has_context; } Card;
+typedef struct { int64_t total_bytes, own_bytes, others_bytes, busy_ns; int has_context, process; } Card;
 
 /* Weak, since nvml.c is also built alone. */
 __attribute__((weak)) int standin_cards(void);

@@ -31,10 +31,10 @@ def stacks_of(processes: Sequence[int]) -> Dict[int, Dict[str, str]]:
     command = program, "dump", "--json", "--nonblocking", "--full-filenames", "--pid"
     pipes: Dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     spies = {process: subprocess.Popen([*command, str(process)], close_fds=False, **pipes) for process in processes}
-    return {process: _answer(spy, deadline) for process, spy in spies.items()}
+    return {process: _answer(process, spy, deadline) for process, spy in spies.items()}
 
 
-def _answer(spy: "subprocess.Popen[bytes]", deadline: float) -> Dict[str, str]:
+def _answer(process: int, spy: "subprocess.Popen[bytes]", deadline: float) -> Dict[str, str]:
     try:
         output, errors = spy.communicate(timeout=max(deadline - time.monotonic(), 0.1))
     except subprocess.TimeoutExpired:
@@ -45,10 +45,17 @@ def _answer(spy: "subprocess.Popen[bytes]", deadline: float) -> Dict[str, str]:
         threads = json.loads(output)
     except ValueError:
         said = (errors or output).decode(errors="replace").strip().partition("\n")[0]
-        is_forbidden = "permission" in said.lower() or "not permitted" in said.lower()
-        return {"obstacle": _FORBIDDEN if is_forbidden else f"py-spy failed ({masked(said)[:200]})"}
+        return {"obstacle": _FORBIDDEN if _is_forbidden(process) else f"py-spy failed ({masked(said)[:200]})"}
     threads.sort(key=lambda thread: not thread.get("owns_gil"))
     return {"text": masked("\n".join(map(_text, threads)))[:_MOST_CHARACTERS]}
+
+
+def _is_forbidden(process: int) -> bool:
+    try:
+        os.close(os.open(f"/proc/{process}/mem", os.O_RDONLY))
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
 
 
 def _text(thread: Dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 import _sitebuiltins
 import sys
+from threading import get_ident, main_thread
 from traceback import format_exception_only, walk_tb
 from typing import Any, Optional
 
@@ -31,7 +32,8 @@ class Exits:
             try:
                 return original(*arguments, **named)
             except SystemExit as ending:
-                self._failed_at_step = self._recorder.ends if is_failure(ending) else None
+                if get_ident() == main_thread().ident:
+                    self._failed_at_step = self._recorder.ends if is_failure(ending) else None
                 raise
 
         return exit_noting_status

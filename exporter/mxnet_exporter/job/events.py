@@ -117,6 +117,8 @@ class Events:
             self.note_now("text", subject, text[at : at + size], at + size >= len(text))
 
     def _turn_from(self, full: _Segment) -> bool:
+        if self._lock._is_owned():  # type: ignore[attr-defined]
+            return False  # a signal's handler has come amid a turn
         try:
             if self._lock.acquire(timeout=_PATIENCE_SECONDS) and self._segment is full:
                 self._segment = self._next_segment()

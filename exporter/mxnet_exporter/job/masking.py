@@ -2,7 +2,9 @@
 
 import re
 
-_NAME = r"pass(?:word|wd|phrase)|pwd|secret|token|signature|(?<![a-z])(?:sig|pass)|credentials?|authorization|cookie"
+_NAME = (
+    r"pass(?:word|wd|phrase)|pwd|secret|token|signature|(?<![a-z])(?:sig|pass(?!:))|credentials?|authorization|cookie"
+)
 _KEY = r"(?:api|access|account|private|secret)[_-]?key(?:[_-]?id)?|(?<=[?&])(?:key|auth)"
 _SECRETS = re.compile(
     r"(://[^\s/:@]*:)(?!\d+/)\S+(?=@)"  # up to the last @, since people paste passwords that hold one

@@ -1,8 +1,10 @@
 """Our C library, or else the little that Python can do in its place."""
 
+import _posixsubprocess
 import ctypes
 import mmap
 import os
+import sys
 from _thread import RLock
 from ctypes import c_bool, c_char_p, c_double, c_long, c_size_t, c_uint32, c_void_p
 from typing import Any, Callable, Optional
@@ -15,6 +17,13 @@ LOOK_UP, FORKED = 0, 1  # places in `flags`
 PASS, REASON, DEPTH, BLOCKS, MOST_BLOCKS, FRESH = 0, 1, 2, 3, 32, 1  # of a thread's words, as c/timer.h explains them
 
 _Words = c_uint32 * (BLOCKS + MOST_BLOCKS)
+_STATES = (
+    "PyInterpreterState_Main",
+    "PyInterpreterState_ThreadHead",
+    "PyThreadState_Next",
+    "PyThreadState_Delete",
+    "PyThreadState_GetID",
+)
 _MAP_FIXED = 0x10
 _mmap = ctypes.PyDLL(None, use_errno=True)["mmap"]
 _mmap.restype, _mmap.argtypes = c_long, (c_void_p, c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, c_long)
@@ -93,6 +102,9 @@ class Portable:
     def allow_tracer(self, process: int) -> None:
         pass
 
+    def drop_dead_threads(self) -> None:
+        pass
+
     def stop_in_children(self, stop_profiler: Any) -> None:
         self._stop_profiler = stop_profiler
 
@@ -111,6 +123,11 @@ class Native(Portable):
         current = _python("_PyThreadState_UncheckedGet") or _python("PyThreadState_GetUnchecked")
         others = map(_python, ("PyGILState_GetThisThreadState", "PyEval_SaveThread", "PyEval_RestoreThread"))
         library.timer_watch_forks((c_void_p * 4)(current, *others))
+        if sys.version_info >= (3, 11):
+            (c_void_p * len(_STATES)).in_dll(library, "timer_states")[:] = [_python(name).value for name in _STATES]
+        starter = ctypes.PyDLL(getattr(_posixsubprocess, "__file__", None))  # it may be built into the interpreter
+        library.timer_guard_forks_of(current)
+        library.timer_guard_forks_of(ctypes.cast(getattr(starter, "PyInit__posixsubprocess", 0), c_void_p))
 
     def reserve_tape(self, sizes: Sizes) -> int:
         start, places = super().reserve_tape(sizes), sizes.places()
@@ -143,6 +160,9 @@ class Native(Portable):
 
     def allow_tracer(self, process: int) -> None:
         self.library.timer_set_tracer(c_long(process))
+
+    def drop_dead_threads(self) -> None:
+        self.library.timer_drop_dead_threads()
 
     def stop_in_children(self, stop_profiler: Any) -> None:
         c_void_p.in_dll(self.library, "timer_stop_profiler").value = ctypes.cast(stop_profiler, c_void_p).value

@@ -16,6 +16,24 @@ _LIBC = ctypes.PyDLL(None)  # keeps the GIL, which costs less than to take it ba
 _MOST_DESCRIPTORS, _MOST_WORKERS = 256, 256
 _FIRST_CLIENT_PORT = 32768
 
+_OF_THE_PROCESS, _OF_THE_THREAD, _PEAK_KILOBYTES, _SLEEPS = 0, 1, 4, 16
+_Usage, _getrusage = ctypes.c_long * 18, _LIBC.getrusage
+
+
+def _usage(whose: int, place: int) -> int:
+    """Not through the module `resource`, since a script may have its own of that name."""
+    usage = _Usage()
+    _getrusage(whose, usage)
+    return int(usage[place])
+
+
+def peak_kilobytes() -> int:
+    return _usage(_OF_THE_PROCESS, _PEAK_KILOBYTES)
+
+
+def sleeps_of_this_thread() -> int:
+    return _usage(_OF_THE_THREAD, _SLEEPS)
+
 
 def listens() -> bool:
     """Whether the script takes connections, other than as a notebook's kernel or a rank of a distributed job does."""

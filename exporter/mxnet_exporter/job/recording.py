@@ -195,6 +195,7 @@ class Recording:
         self.recorder.events = self._sampler = None
         self._locks = {os.getpid(): self._locks[os.getpid()]}
         OURS.clear()
+        self._native.drop_dead_threads()
         self.recorder.sites.clear()
         self._messages.clear()
         if self._ticks:
@@ -277,6 +278,7 @@ class Recording:
         events, profiling = self.recorder.events, self.attachment and self.attachment.profiling
         try:
             if events and not self.tape.counts.ending:
+                self.tape.counts.signal = 0  # it has survived any
                 error = self.exits.error() if failed else None
                 self._facts["was_interrupted"] = isinstance(error, KeyboardInterrupt)
                 with suppress_ours():

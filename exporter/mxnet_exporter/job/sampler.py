@@ -3,7 +3,6 @@
 import ctypes
 import os
 import random
-import resource
 import sys
 import time
 from _thread import start_new_thread  # so that the script's `threading` never lists it
@@ -15,6 +14,7 @@ from .events import Events
 from .frames import stacks_of
 from .health import Part
 from .native import Portable
+from .process import sleeps_of_this_thread
 from .recorder import UPDATE, Recorder
 from .threads import Flag, as_ours, signals_blocked, thread_seconds
 
@@ -25,10 +25,6 @@ _ONE_WAIT = (2, 3)  # sleeps, with the timer's. After more, the GIL was let go o
 _CORES = os.cpu_count() or 1
 _SET_NAME = 15
 _HOLDING_GIL, _RELEASING_GIL = ctypes.PyDLL(None), ctypes.CDLL(None)
-
-
-def _sleeps() -> int:
-    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
 
 
 class Sampler:
@@ -79,7 +75,7 @@ class Sampler:
                 _HOLDING_GIL.prctl(_SET_NAME, b"mxnet-exporter")
                 self._native.sleep(0)
                 self._has_begun.set()
-                due, last = 0.0, (time.monotonic(), _sleeps(), time.process_time())
+                due, last = 0.0, (time.monotonic(), sleeps_of_this_thread(), time.process_time())
                 while self._waiting or not self._is_closed:
                     due, last = self._turn(events, due, last)
         finally:
@@ -90,10 +86,14 @@ class Sampler:
         self, events: Events, due: float, last: Tuple[float, int, float]
     ) -> Tuple[float, Tuple[float, int, float]]:
         """`due` is the time of the next sample, and `last` what we read as we last woke."""
-        now, sleeps = time.monotonic(), _sleeps()
+        now, sleeps = time.monotonic(), sleeps_of_this_thread()
         seconds = 0.0 if self._waiting else min(self._tick_is_due(now), due - now)
         self._native.sleep(seconds)
-        now, sleeps, woke = time.monotonic(), _sleeps() - sleeps, (time.monotonic(), _sleeps(), time.process_time())
+        now, sleeps, woke = (
+            time.monotonic(),
+            sleeps_of_this_thread() - sleeps,
+            (time.monotonic(), sleeps_of_this_thread(), time.process_time()),
+        )
         try:
             if now - last[0] > max(seconds, 0) + _DELAY_SECONDS:  # the process was suspended, or the GIL held
                 events.note(("delay", woke[1] - last[1], woke[2] - last[2], max(seconds, 0) * _CORES), last[0], now)

@@ -13,9 +13,9 @@ import mxnet_exporter
 
 exporter = mxnet_exporter.start(port=0, interval=0.05)
 import mxnet as mx
-from mxnet_exporter.own_reader import OwnReader
 
 import workloads
+from mxnet_exporter.own_reader import OwnReader
 
 read, frees = OwnReader._read_once, []
 OwnReader._read_once = lambda *arguments: (gc.collect(), read(*arguments))[1]

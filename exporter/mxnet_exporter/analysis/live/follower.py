@@ -50,7 +50,7 @@ class Follower:
                 has_begun or made.has_worked or window.state == "failed" or maker.fatal_signal or is_stuck
             ):
                 self.info = window.run
-                self.info.started = self.info.started if has_begun else window.time
+                self.info.started = self.info.started if has_begun else window.time - window.seconds
             if self.info:
                 self._made.append(made)
         self._ask(maker, reading)

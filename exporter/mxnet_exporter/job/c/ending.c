@@ -25,8 +25,12 @@ static bool note_ending(uint32_t ending) {
     return owner == getpid() && __atomic_compare_exchange_n(&tape.counts->ending, &running, ending, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
-// Python's own exit hook knows better, if it has run: uWSGI ends its workers with the status 30.
-static void at_exit(int status, void *unused) { (void)unused, note_ending(status & 0xFF ? FAILED : FINISHED); }
+// Of a failing status, Python's own exit hook knows better: uWSGI ends its workers with 30.
+static void at_exit(int status, void *unused) {
+    (void)unused;
+    if (status & 0xFF) note_ending(FAILED);
+    else if (owner == getpid()) STORE(tape.counts->ending, FINISHED);
+}
 
 static void exit_at_once(int status) {
     if (owner == getpid() && status & 0xFF) STORE(tape.counts->ending, FAILED);

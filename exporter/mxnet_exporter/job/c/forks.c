@@ -13,10 +13,18 @@ enum { PATIENCE_SECONDS = 10 };
 
 typedef struct { void *(*current)(void), *(*own)(void), *(*release)(void); void (*take)(void *); } Gil;
 
+typedef struct {
+    void *(*interpreter)(void), *(*newest)(void *), *(*next)(void *), *(*delete)(void *);
+    uint64_t (*id)(void *);
+} States;
+
 EXPORT uint8_t timer_flags[2];  // the hooks are to look up; and the reason is a fork
 EXPORT int (*timer_stop_profiler)(int, int, void *);  // while it records for us: a child would never drain it
 static Gil gil;
 static long tracer;
+EXPORT States timer_states;  // of Python's threads. They are given from Python 3.11 on.
+static void *forker;
+static uint64_t last_id;  // at the fork
 
 // The sampler holds this except while it sleeps. If a fork from C found it holding the GIL, or only asking for it,
 // the child would wait for ever for a thread that it does not have.
@@ -49,6 +57,12 @@ static void before_fork(void) {
     if (released) gil.take(released);
 }
 
+// The handlers that run before ours take locks. Another thread that got the GIL then, and forked, would wait for them
+// with the GIL held. So Python's own forks wait for the sampler first.
+static pid_t fork_when_asleep(void) { return before_fork(), fork(); }
+
+EXPORT void timer_guard_forks_of(void *function) { patch_python(function, "fork", fork_when_asleep); }
+
 // Where Yama allows only ancestors to read a process, this lets in the py-spy that `watch` starts.
 EXPORT void timer_set_tracer(long process) {
     if ((tracer = process) && tracer != getpid()) prctl(PR_SET_PTRACER, tracer);
@@ -62,8 +76,22 @@ static void in_child(void) {
     if (tape.start && !move_tape(-1, false)) drop_tape();
     if (timer_stop_profiler) timer_stop_profiler(0, 0, NULL);
     timer_stop_profiler = NULL, timer_flags[0] = timer_flags[1] = true;
+    void *interpreter = timer_states.id ? timer_states.interpreter() : NULL;
+    void *newest = interpreter ? timer_states.newest(interpreter) : NULL;
+    if (newest) forker = gil.own(), last_id = timer_states.id(newest);
     forget_ending(), timer_set_tracer(tracer);
     errno = error;
+}
+
+// A fork from C leaves Python with the states of threads that are gone. They point into stacks that new threads get,
+// so `sys._current_frames()` would crash. Python 3.12 also unbinds whichever thread deletes one, hence a spare thread.
+EXPORT void timer_drop_dead_threads(void) {
+    pthread_t spare;
+    for (void *one = last_id ? timer_states.newest(timer_states.interpreter()) : NULL, *next; one; one = next) {
+        next = timer_states.next(one);
+        bool is_dead = one != forker && timer_states.id(one) <= last_id;
+        if (is_dead && !pthread_create(&spare, NULL, timer_states.delete, one)) pthread_join(spare, NULL);
+    }
 }
 
 EXPORT void timer_watch_forks(const Gil *given) {

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import re
-import resource
 import time
 from collections import deque
 from contextlib import suppress
@@ -15,6 +14,7 @@ from ..faults import suppress_ours
 from ..hooks.patches import Patches
 from ..layout import TRACE_PREFIX
 from ..native import Portable
+from ..process import peak_kilobytes
 from ..threads import thread_seconds
 from .contexts import Existing, find_existing, watch_cpu_contexts
 from .profiler import cpu_slots
@@ -52,7 +52,7 @@ class Profiling:
             Schedule(mode, budget, interval),
             Plan(min(interval, 0.3), mode == "full" or budget > 0),
         )
-        self._drained_at, self._marked_at, self._peak = time.monotonic(), 0.0, _peak_kilobytes()
+        self._drained_at, self._marked_at, self._peak = time.monotonic(), 0.0, peak_kilobytes()
         self._ends, self._has_new_symbol = self._recording.recorder.ends, bool(self._symbol)
         self._unread: Deque[Tuple[int, str, int]] = deque()  # traces: the number of each one's event, its path and size
 
@@ -133,7 +133,7 @@ class Profiling:
         """Sooner if memory reaches a new peak: the profiler's queue may be filling faster than expected."""
         if not (self.profiler and self.profiler.held and self._part.on):
             return self._options["interval"]  # type: ignore[no-any-return]
-        if _peak_kilobytes() - self._peak > _MOST_GROWTH_KILOBYTES:
+        if peak_kilobytes() - self._peak > _MOST_GROWTH_KILOBYTES:
             self._plan = self._schedule.cut_short(self._plan)
             return 0.0
         return min(self._drained_at + self._plan.seconds - now, _SECONDS_BETWEEN_GLANCES)
@@ -169,7 +169,7 @@ class Profiling:
             is_complete = not (self._existing.arrays or profiler.interrupted) if has_memory else None
             table, recorded = profiler.drain(path)
             untimed, profiler.untimed_calls = profiler.untimed_calls, 0
-        calls, size, self._peak = calls_in(table), self._check(path, table) if path else 0, _peak_kilobytes()
+        calls, size, self._peak = calls_in(table), self._check(path, table) if path else 0, peak_kilobytes()
         cost, name = thread_seconds() - began + calls * parse_seconds if path else None, os.path.basename(path or "")
         self._recording.tape.counts.calls += calls
         events.note_text("table", table)
@@ -213,7 +213,3 @@ class Profiling:
                 profiler.drain(None)
             finally:
                 profiler.lock.release()
-
-
-def _peak_kilobytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -50,7 +50,9 @@ FOLDED_CALLS = FAMILY.metric(
     "exporter_folded_calls_total", "", "Calls counted as (other), because max_names was reached."
 )
 LOST_WINDOWS = FAMILY.metric(
-    "exporter_lost_windows_total", "", "Windows that were given up before they were read. The counters lack their steps."
+    "exporter_lost_windows_total",
+    "",
+    "Windows that were given up before they were read. The counters lack their steps.",
 )
 DAMAGED_EVENTS = FAMILY.metric("exporter_damaged_events_total", "", "Trace events that could not be read.")
 UNTIMED_CALLS = FAMILY.metric(
