@@ -10,6 +10,8 @@ from support import servers
 from support.processes import eventually, free_port, run, running
 from support.programs import PROGRAMS, Watched
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def python(python_of, monkeypatch):

@@ -18,6 +18,8 @@ from support.processes import COMMAND, child_command, eventually, free_port, nee
 from support.scrape import Metrics, get
 from support.watching import watched
 
+pytestmark = pytest.mark.slow
+
 HASHED_PASSWORD = "$2b$04$sGb5SvpbUPFrfhwtsPOdze6OkZZ2n/RuA6VOOolf0uKuBOR0q.yEu"  # s3cr/et@#1
 
 

@@ -12,6 +12,8 @@ from support.processes import ROOT, eventually, free_port, run, running, script
 from support.scrape import get_json, scrape
 from support.watching import graph_on_gpus, watched, watching
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = ROOT / "tests/programs/gpu"
 
 

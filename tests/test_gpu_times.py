@@ -7,6 +7,8 @@ import pytest
 from support.processes import ROOT, run, script
 from support.watching import watched
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
     import json, sys, mxnet_exporter
     exporter = mxnet_exporter.start(port=0, mode=sys.argv[1])

@@ -14,6 +14,8 @@ import yaml
 from support import servers
 from support.processes import ROOT, eventually, free_port, need, run, running_with_children
 
+pytestmark = pytest.mark.slow
+
 PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 # No container engine and no GPU is at hand. CI is the scripts, and test_installation.py does what pip would.
 NOT_RUN = ("docker ", "nvprof ", "nsys ", "scripts/demo", "scripts/test", ".ci/run", "pip install")

@@ -12,6 +12,8 @@ from support.browsing import HOSTILE, assert_all_views_read_well, browsing, go, 
 from support.processes import COMMAND, ROOT, run
 from test_report import training_trace
 
+pytestmark = pytest.mark.slow
+
 CASES = ROOT / "tests/data/reports"
 
 

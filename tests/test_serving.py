@@ -124,6 +124,7 @@ def test_models_are_told_apart_and_bounded_and_formulas_and_training_are_none():
     assert (counts['a"\n'], counts['a"\n#2'], counts["(other)"], len(counts)) == (2, 1, 19, 21)
 
 
+@pytest.mark.slow
 def test_a_threaded_server_whose_traffic_drops():
     done = watched(sys.executable, SERVING / "threaded_server.py", "drop", timeout=300)
     [profile] = done.profiles

@@ -18,13 +18,16 @@ int standin_cards(void) {
     return cards < MAX_GPUS ? cards : MAX_GPUS;
 }
 
+typedef struct { Card cards[MAX_GPUS]; int64_t polls[MAX_GPUS]; } Shared;
+extern int64_t fake_nvml_polls[MAX_GPUS];
+
 /* The cards of the process that uses them, for NVML in another. NULL without $FAKE_NVML. */
-static Card *shared_cards(void) {
-    static Card *cards;
+static Shared *shared(void) {
+    static Shared *cards;
     char path[4096];
     if (cards || !getenv("FAKE_NVML")) return cards;
     snprintf(path, sizeof path, "%s/cards", getenv("FAKE_NVML"));
-    int file = open(path, O_RDWR | O_CREAT, 0600), size = MAX_GPUS * sizeof(Card);
+    int file = open(path, O_RDWR | O_CREAT, 0600), size = sizeof(Shared);
     if (file >= 0 && !ftruncate(file, size)) cards = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     close(file);
     return cards;
@@ -32,7 +35,12 @@ static Card *shared_cards(void) {
 
 static void *publish(void *unused) {
     for (;; usleep(5000))
-        for (int card = 0; card < MAX_GPUS; card++) shared_cards()[card] = standin_card(card);
+        for (int card = 0; card < MAX_GPUS; card++)
+            shared()->cards[card] = standin_card(card), fake_nvml_polls[card] = shared()->polls[card];
+}
+
+void standin_note_poll(int card) {
+    if (shared()) shared()->polls[card]++;
 }
 
 static void number_the_cards(void) {
@@ -47,7 +55,7 @@ static void number_the_cards(void) {
     standin_knobs.gpus = gpus;
     initialized = 1;
     pthread_t thread;
-    if (shared_cards()) pthread_create(&thread, NULL, publish, NULL);
+    if (shared()) pthread_create(&thread, NULL, publish, NULL);
 }
 
 void standin_initialize(void) {
@@ -56,7 +64,7 @@ void standin_initialize(void) {
 }
 
 Card standin_card(int card) {
-    if (!initialized && shared_cards() && shared_cards()[card].process) return shared_cards()[card];
+    if (!initialized && shared() && shared()->cards[card].process) return shared()->cards[card];
     Card state = {.total_bytes = standin_knobs.memory_bytes, .others_bytes = standin_knobs.others_bytes, .process = getpid()};
     for (int gpu = 0; initialized && gpu < standin_knobs.gpus; gpu++)
         if (card_of[gpu] == card) {

@@ -75,6 +75,7 @@ static unsigned busy_percent(int card) {
 
 int nvmlDeviceGetUtilizationRates(Handle *handle, unsigned *rates) {
     fake_nvml_polls[handle->card]++;
+    if (standin_note_poll) standin_note_poll(handle->card);
     if (has(handle, "mig")) return NOT_SUPPORTED;
     rates[0] = standin_card ? busy_percent(handle->card) : !handle->card ? 90 : has(handle, "idle") ? 0 : 20;
     return status(handle);

@@ -24,3 +24,4 @@ typedef struct { int64_t total_bytes, own_bytes, others_bytes, busy_ns; int has_
 /* Weak, since nvml.c is also built alone. */
 __attribute__((weak)) int standin_cards(void);
 __attribute__((weak)) Card standin_card(int card);
+__attribute__((weak)) void standin_note_poll(int card);
