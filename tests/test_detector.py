@@ -7,7 +7,7 @@ import msgspec
 import pytest
 from msgspec import structs
 
-from mxnet_exporter.analysis.detect.advice import HealthySelf
+from mxnet_exporter.analysis.detect.advice import HealthyReference
 from mxnet_exporter.analysis.detect.culprit import culprit
 from mxnet_exporter.analysis.detect.detector import Detector
 from mxnet_exporter.analysis.detect.verdicts import Excess
@@ -382,18 +382,18 @@ def test_buckets_in_sorted_order_are_quiet():
 
 def test_totals_that_look_wrong_ask_for_a_trace(job):
     job.train(5, traced=False)
-    assert not job.run.take_request().trace
+    assert not job.run.take_request()[0]
     job.train(2, lambda step, name, index: 10 if name == "Pooling" else 1, traced=False)
-    assert job.run.take_request().trace
+    assert job.run.take_request()[0]
 
 
 @pytest.mark.parametrize(("lengths", "learns_on"), [((20,), False), ((1, 3, 9, 27, 81, 243), True)])
 def test_it_asks_for_traces_until_its_inputs_have_baselines(lengths, learns_on):
     job = Job()
     job.train(1, length=lambda step: lengths[step % len(lengths)])
-    assert job.run.take_request().trace == learns_on
+    assert job.run.take_request()[0] == learns_on
     job.train(4, length=lambda step: lengths[step % len(lengths)])
-    assert not job.run.take_request().trace
+    assert not job.run.take_request()[0]
 
 
 def everything(factor):
@@ -517,7 +517,7 @@ def test_advice_says_what_changed_around_the_job(job, change, cause, words, capl
 )
 def test_advice_says_what_changed_in_the_layer(change, causes):
     before = Node("conv0", "Convolution", ["data"], [[16, 20]], dtype="float32", denormal_share=0.0)
-    healthy, excess, now = HealthySelf(), Excess("Convolution", 10, 1, 9), structs.replace(before, **change)
+    healthy, excess, now = HealthyReference(), Excess("Convolution", 10, 1, 9), structs.replace(before, **change)
     healthy.add_graph(TimedGraph([before], "train", "16×20"))
     found = healthy.causes(excess, [now], "16×20")
     assert [cause.code for cause in found] == causes

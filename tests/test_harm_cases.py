@@ -64,6 +64,7 @@ def test_random_jobs():
     assert shares[30] > 0.99 and shares[5] > 0.9, observed  # a stall can fall on any call of so small a network
 
 
+@pytest.mark.slow
 def test_a_loop_far_ahead_of_the_engine_is_not_held():
     held = float(re.search(r"for ([\d.]+) s", watched(HARM / "engine_backlog.py").stdout)[1])
     assert held < 5  # it would be for the whole backlog, of 20 s

@@ -96,6 +96,7 @@ def test_a_custom_operator():
 
 
 @pytest.mark.parametrize("order", ["first", "second"])
+@pytest.mark.slow
 def test_an_input_that_grows(order):
     job = watched(f"second_input {order}")
     [verdict] = job.profile["live"]["standing"]
@@ -103,6 +104,7 @@ def test_an_input_that_grows(order):
     assert "16×40×128" in verdict["usual_shape"] and "16×128" in verdict["usual_shape"]
 
 
+@pytest.mark.slow
 def test_buckets():
     job = watched("buckets 20")
     steps, ready = int(job.output.splitlines()[-1].split()[0]), job.metrics("exporter_detector_ready")

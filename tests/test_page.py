@@ -114,6 +114,7 @@ def test_the_demos_slow_layer(stack, open_page):
     assert {edge for edge in around if "it" in edge} == {("it_cast0", "it"), ("it_cast1", "it"), ("it", "it_cast2")}
 
 
+@pytest.mark.slow
 def test_work_in_the_page_survives_refreshes_and_other_ranks_and_stalls_show(open_page, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "benchmarks"), prepend=os.pathsep)
     with watching(sys.executable, script(TWO_RANKS)) as watch:

@@ -1,13 +1,14 @@
 """Slow loops against their own timers: the parts of their time, and the first diagnosis. Most are recordings."""
 
 import json
+import random
 import sys
 
 import pytest
 
 import recordings
 from support.processes import ROOT
-from support.replays import first_diagnosis, last_profiles
+from support.replays import first_diagnosis, last_profiles, moments
 from support.watching import watched
 
 CAUSES = ROOT / "tests/programs/causes"
@@ -75,6 +76,16 @@ def test_parts_agree_with_the_programs_own_timers(name, code, function):
     assert {part: shares(profile).get(part, 0) for part in own} == pytest.approx(own, abs=SAMPLING_ERROR)
     first = profile["diagnoses"][0]
     assert (first["code"], first["where"] and first["where"].split()[-1]) == (code, function)
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("seed", range(3))
+def test_windows_that_lack_the_hosts_readings_are_counted_all_the_same(seed):
+    readings, dice = recordings.load("slow_iterator").readings, random.Random(seed)
+    for reading in readings[: dice.randrange(3, len(readings))]:
+        reading.host = None
+    *_, last = moments("slow_iterator", readings)
+    assert last.profile["phases"] == last_profiles("slow_iterator")[0]["phases"]
 
 
 def test_a_live_loop_has_its_slow_line_named():

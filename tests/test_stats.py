@@ -23,9 +23,10 @@ from mxnet_exporter.analysis.windows.cpu_wait import stolen_from
 from mxnet_exporter.host.process import stolen_by_core
 from mxnet_exporter.job.profiler.schedule import Schedule
 from mxnet_exporter.model.kinds import copy_direction, kind_of, live_name
-from mxnet_exporter.model.peak import PEAK_SECONDS, TrailingPeak
+from mxnet_exporter.model.peak import TrailingPeak
 from mxnet_exporter.model.records import Call
 from mxnet_exporter.model.window import Node, Step, Window
+from mxnet_exporter.peaks import PEAK_SECONDS
 from mxnet_exporter.report.chrome_trace import chrome_trace
 from mxnet_exporter.saved import time_order
 from mxnet_exporter.saved.time_order import TimeOrder

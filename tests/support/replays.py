@@ -25,10 +25,10 @@ class Moment(NamedTuple):
         return metrics_of(self.run)
 
 
-def moments(name):
+def moments(name, readings=None):
     """After each reading of a process that is shown."""
     followers = defaultdict(Follower)
-    for reading in recordings.load(name).readings:
+    for reading in readings or recordings.load(name).readings:
         follower = followers[reading.status.id]
         follower.add(reading)
         if follower.info:

@@ -9,7 +9,6 @@ import struct
 from _thread import RLock  # bound now, before any monkey patching
 from collections import deque
 from itertools import count, islice, repeat
-from operator import length_hint
 from time import monotonic
 from typing import Any, Dict, List, Tuple
 
@@ -59,10 +58,9 @@ class _Segment:
     def __init__(self, memory: memoryview, serial: int) -> None:
         self.keys: Dict[Facts, Tuple[int, float]] = {}  # with the time of each definition
         self.memory, self.offsets = repeat(memory), iter(range(0, len(memory), CELL.size))
-        self.left, self.last_number = (
-            map(length_hint, repeat(self.offsets)),
-            (serial + 1) * len(memory) // CELL.size - 1,
-        )
+        # Bound now: making that object amid a write could start a garbage collection, and so let other code in.
+        self.left = iter(self.offsets.__length_hint__, None)  # type: ignore[attr-defined]
+        self.last_number = (serial + 1) * len(memory) // CELL.size - 1
         self._unused = count(1)
 
     def define(self, facts: Facts, now: float) -> None:

@@ -73,7 +73,7 @@ def mark_number(name: str) -> int | None:
 
 
 class MarkedSteps:
-    """Steps between the probe's marks. Calls outside any whole step gather in `loose`."""
+    """Steps between the hooks' marks. Calls outside any whole step gather in `loose`."""
 
     def __init__(self) -> None:
         self.loose: list[Call] = []

@@ -50,6 +50,7 @@ class History:
             between_bursts = window.calls_sampled and now["recorded"] == before["recorded"]
             self._working = self._working if between_bursts else (rate(COMPUTE, "recorded"), rate(COPY, "recorded"))
             cores = rate("cpu") if now.get("cpu", -1) >= before.get("cpu", inf) else None  # less after a restart
+            limit = window.process.get("process_cpu_limit_cores")  # a window that is read late has none
             self._append(
                 now["elapsed"] - before["elapsed"],
                 Point(
@@ -58,7 +59,7 @@ class History:
                     rate("samples"),
                     *self._working,
                     rate("data_wait"),
-                    None if cores is None else cores / window.process["process_cpu_limit_cores"],
+                    cores / limit if cores is not None and limit else None,
                     self._peaks,
                     {
                         gpu.device or f"GPU {gpu.index}": gpu.values["utilization_ratio"]
