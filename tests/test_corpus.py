@@ -9,7 +9,7 @@ import corpus
 from detection import FALSE, SECOND, false_verdicts, score
 from faults import LASTING, LAYER, ONE_GPU, ONE_IN_TEN, WHOLE_STEP
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group(__name__)]  # one worker makes its fixture
 
 
 @pytest.fixture(scope="module")

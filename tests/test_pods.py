@@ -15,7 +15,7 @@ from support.manifests import built, of_kind, templated
 from support.processes import COMMAND, ROOT, eventually, need, run, script
 from support.scrape import Metrics, get, scrape
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group(__name__)]  # one worker makes its fixture
 
 OURS, OLD, THEIRS = ROOT / ".venvs/test", ROOT / ".venvs/image-3.6", ROOT / ".venvs/image-3.8"
 
