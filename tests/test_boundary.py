@@ -78,6 +78,18 @@ def test_a_fatal_signal_that_the_job_survives_and_a_module_of_its_own_named_reso
     assert totals(done.profiles) == (40, 160, 40) and states(done.profiles) == {"0": "finished"} and not done.stdout
 
 
+def test_ticks_that_come_in_the_middle_of_the_scripts_imports():
+    text = """import sys, time, mxnet_exporter
+mxnet_exporter.start(port=0, interval=0.1)
+def pause(frame, event, _):
+    if frame.f_code.co_name == "_MainProcess":  # its module has functions by now, but not yet what they read
+        print("paused"), time.sleep(0.5)
+sys.settrace(pause); import multiprocessing; sys.settrace(None)
+time.sleep(0.5)"""
+    done = run(sys.executable, script(text))
+    assert done.stdout == "paused\n" and "is off" not in done.stderr
+
+
 def test_threads_that_fork_beside_a_library_whose_fork_handler_takes_a_lock():
     Path("lock.c").write_text("""#include <pthread.h>
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

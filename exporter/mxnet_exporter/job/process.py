@@ -70,8 +70,8 @@ def ipython() -> Any:
 
 
 def as_multiprocessing_has_it() -> Any:
-    current = getattr(sys.modules.get("multiprocessing.process"), "current_process", None)
-    return current and current()
+    """Not by `current_process()`, which fails while another thread is importing its module."""
+    return getattr(sys.modules.get("multiprocessing.process"), "_current_process", None)
 
 
 def is_multiprocessing_child() -> bool:
