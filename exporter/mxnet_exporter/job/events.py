@@ -10,7 +10,7 @@ from _thread import RLock  # bound now, before any monkey patching
 from collections import deque
 from itertools import count, islice, repeat
 from time import monotonic
-from typing import Any, Dict, List, Tuple
+from typing import Any, Dict, Iterator, List, Tuple
 
 from .frames import Frame, facts_of
 from .masking import masked
@@ -59,7 +59,7 @@ class _Segment:
         self.keys: Dict[Facts, Tuple[int, float]] = {}  # with the time of each definition
         self.memory, self.offsets = repeat(memory), iter(range(0, len(memory), CELL.size))
         # Bound now: making that object amid a write could start a garbage collection, and so let other code in.
-        self.left = iter(self.offsets.__length_hint__, None)  # type: ignore[attr-defined]
+        self.left: Iterator[int] = iter(self.offsets.__length_hint__, None)  # type: ignore[attr-defined]
         self.last_number = (serial + 1) * len(memory) // CELL.size - 1
         self._unused = count(1)
 

@@ -137,10 +137,8 @@ class Recorder:
             if self.flags[LOOK_UP]:
                 self.look_up(True)
             if self.part.on:
-                thread, count = (
-                    self.local.thread,
-                    None if samples is None else max(int(samples), 0),
-                )  # it may be NumPy's
+                thread = self.local.thread
+                count = None if samples is None else max(int(samples), 0)  # it may be NumPy's
                 self.note_end(thread, ("explicit", thread.id, self.phase, count), monotonic(), self.latest_weights())
         except Exception as error:
             self.failed(error)

@@ -57,12 +57,10 @@ class Recording:
     ) -> None:
         """`options` are as `Settings.for_a_job` gives them. `at_exit` must call `finish`. Raises OSError."""
         global _native, _tape
-        self.options, self._destination, self._finish, self._give_up = (
-            options,
-            destination,
-            at_exit or self.finish,
-            give_up,
-        )
+        self.options = options
+        self._destination = destination
+        self._finish = at_exit or self.finish
+        self._give_up = give_up
         self.id = ""
         self._native = _native = _native or native.load()
         if current:  # it has stopped, or is that of the process from which this one was forked
@@ -295,12 +293,10 @@ class Recording:
 
     def _let_queued_work_finish(self) -> None:
         """Only briefly: at exit MXNet skips what is still queued, and waiting for all of it would delay the end."""
-        counts, marks, calls, deadline = (
-            self.tape.counts,
-            self.recorder.marks,
-            0,
-            time.monotonic() + _QUEUED_WORK_SECONDS,
-        )
+        counts = self.tape.counts
+        marks = self.recorder.marks
+        calls = 0
+        deadline = time.monotonic() + _QUEUED_WORK_SECONDS
         while (
             marks
             and (counts.calls != calls or (counts.operator_count > 1 and not calls))

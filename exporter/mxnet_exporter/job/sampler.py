@@ -86,21 +86,17 @@ class Sampler:
         self, events: Events, due: float, last: Tuple[float, int, float]
     ) -> Tuple[float, Tuple[float, int, float]]:
         """`due` is the time of the next sample, and `last` what we read as we last woke."""
-        now, sleeps = time.monotonic(), sleeps_of_this_thread()
+        now, sleeps_before = time.monotonic(), sleeps_of_this_thread()
         seconds = 0.0 if self._waiting else min(self._tick_is_due(now), due - now)
         self._native.sleep(seconds)
-        now, sleeps, woke = (
-            time.monotonic(),
-            sleeps_of_this_thread() - sleeps,
-            (time.monotonic(), sleeps_of_this_thread(), time.process_time()),
-        )
+        woke = now, sleeps, cpu_seconds = time.monotonic(), sleeps_of_this_thread(), time.process_time()
         try:
             if now - last[0] > max(seconds, 0) + _DELAY_SECONDS:  # the process was suspended, or the GIL held
-                events.note(("delay", woke[1] - last[1], woke[2] - last[2], max(seconds, 0) * _CORES), last[0], now)
+                events.note(("delay", sleeps - last[1], cpu_seconds - last[2], max(seconds, 0) * _CORES), last[0], now)
             due = due if self._loop else 0.0
             self._take_sites(events)
             if now >= due > 0 and self._loop and self.need and self._part.on:
-                self._sample(events, self._loop, due, sleeps in _ONE_WAIT)
+                self._sample(events, self._loop, due, sleeps - sleeps_before in _ONE_WAIT)
         except Exception as error:
             self._part.failed(error)
         if now >= due:  # counted from when the last was due, or whatever delays a sample would get fewer of them

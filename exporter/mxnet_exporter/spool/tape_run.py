@@ -108,12 +108,7 @@ class TapeRun(SpooledRun):
     def _noting_damage(self) -> Iterator[None]:
         try:
             yield
-        except (
-            DamagedFile,
-            ArithmeticError,
-            LookupError,
-            ValueError,
-        ) as error:  # the others, for values that make no sense
+        except (DamagedFile, ArithmeticError, LookupError, ValueError) as error:  # or its values make no sense
             if isinstance(error, InputError):
                 raise
             self.damaged[self._tape_path], self._is_broken, self.is_spent = str(error), True, True

@@ -24,11 +24,9 @@ class Sums(Struct, array_like=True):
     data: float = 0.0
 
     def add(self, other: Sums) -> None:
-        self.steps, self.seconds, self.data = (
-            self.steps + other.steps,
-            self.seconds + other.seconds,
-            self.data + other.data,
-        )
+        self.steps += other.steps
+        self.seconds += other.seconds
+        self.data += other.data
 
     @property
     def mean(self) -> float:

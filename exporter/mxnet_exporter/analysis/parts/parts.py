@@ -52,10 +52,8 @@ class Parts:
             start = steps[0].start / 1e6 - self._loop.builder.wall_offset
             end = start + sum(step.seconds for step in steps)
             if self._has_overrun and start < self._split_until - _ROUNDING_SECONDS:
-                window.vitals.earlier_overrun, start = (
-                    Spent(phase, Use(ENGINE), self._split_until - start),
-                    self._split_until,
-                )
+                window.vitals.earlier_overrun = Spent(phase, Use(ENGINE), self._split_until - start)
+                start = self._split_until
             self._phase, self._has_overrun = phase, False
             yield from self._split(start, end)
 

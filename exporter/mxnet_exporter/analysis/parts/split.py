@@ -111,8 +111,7 @@ def _within(kind: type, use: Use) -> Use:
     timed = _TIMED.get(kind, use)
     if kind in (Fetch, Read):
         return Use(timed.part, use.place, use.manner * (kind is Fetch)) if use.part == timed.part else timed
-    if use.manner == JUST_BEFORE or (
-        use.part == PYTHON and not use.place
-    ):  # whose Python held the GIL is not known, and here it is mostly MXNet's
+    # Whose Python held the GIL is not known, and here it is mostly MXNet's.
+    if use.manner == JUST_BEFORE or (use.part == PYTHON and not use.place):
         return timed
     return replace(use, manner=IN_A_NETWORK) if use.part in (DISPATCH, PYTHON) else use

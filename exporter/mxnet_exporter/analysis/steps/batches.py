@@ -127,9 +127,8 @@ class Batches:
         if batch is last and not stopped:
             return False
         later, follows_one = self._later(batch), batch.kind == self._last_released
-        if self._could_learn(
-            batch
-        ):  # only a run of them, each read and then left, is not on its way to a backward pass
+        # Only a run of them, each read and then left, is not on its way to a backward pass.
+        if self._could_learn(batch):
             if urgency == Urgency.FINAL:
                 return batch.looked_at or follows_one or later > 0
             left = batch is last or batch.first.scope != last.first.scope

@@ -30,16 +30,12 @@ class EngineLag:
             while pending and pending[0].number <= number:
                 self.progress += 1
                 if pending.popleft().end < earlier:  # it was queued already, so the engine never rested
-                    busy_seconds, busy_steps, self.was_behind_until = (
-                        busy_seconds + moment - later,
-                        busy_steps + 1,
-                        moment,
-                    )
+                    busy_seconds += moment - later
+                    busy_steps += 1
+                    self.was_behind_until = moment
                 earlier, later = later, moment
-        self._passed_at, self._step_seconds = (
-            (earlier, later),
-            busy_seconds / busy_steps if busy_steps else self._step_seconds,
-        )
+        self._passed_at = (earlier, later)
+        self._step_seconds = busy_seconds / busy_steps if busy_steps else self._step_seconds
         if len(pending) < _FEWEST_STEPS:
             return None
         self.was_behind_until = now

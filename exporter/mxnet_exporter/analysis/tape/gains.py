@@ -43,10 +43,8 @@ class Gains:
         for index, record in enumerate(self._tables.operators[: self._tables.counts.operator_count]):
             bins, (earlier, earlier_longest, earlier_bins) = bytes(record.bins), seen.get(index, _NOTHING)
             if bins != earlier_bins:
-                seen[index], nanoseconds = (
-                    (record.nanoseconds, record.longest, bins),
-                    max(record.nanoseconds - earlier, 0),
-                )
+                seen[index] = (record.nanoseconds, record.longest, bins)
+                nanoseconds = max(record.nanoseconds - earlier, 0)
                 counts = zip(_BIN_EDGES, memoryview(bins).cast("I"), memoryview(earlier_bins).cast("I"))
                 gained = {edge: (now - then) % 2**32 for edge, now, then in counts if now != then}
                 at_least = max(1000 * _LOWER_EDGES[max(gained)], nanoseconds // sum(gained.values()))

@@ -51,10 +51,8 @@ class RingReader:
 
     def records(self, count: int) -> bytes:
         """The latest of those, without any that the timer wrote over before they were read."""
-        ring, first = (
-            self._tables.ring,
-            min(max(self.read_until - count, self._first, self._tables.ring_from), self.read_until),
-        )
+        ring = self._tables.ring
+        first = min(max(self.read_until - count, self._first, self._tables.ring_from), self.read_until)
         start, self.gave_all = CALL.size * first % len(ring), first == self._first
         stop = start + CALL.size * (self.read_until - first)
         return b"".join((ring[start:stop], ring[: max(stop - len(ring), 0)]))

@@ -44,10 +44,8 @@ class Activity:
         is_inside_mxnet = any(frame.origin == MXNET for stack in stacks.values() for frame in stack)
         self._has_stepped |= bool(window.steps) and self._loop.role.is_loop
         self._has_worked |= is_busy
-        self._busy_at, self.wants_children = (
-            window.elapsed if is_busy or self._loop.inferences.pending else self._busy_at,
-            False,
-        )
+        self._busy_at = window.elapsed if is_busy or self._loop.inferences.pending else self._busy_at
+        self.wants_children = False
         if host and not self._has_stepped and not self._loop.role.serves:
             self._look_at_children(window, host, is_busy, is_inside_mxnet)
         if window.elapsed - self._busy_at > _QUIET_SECONDS and not window.final:

@@ -74,11 +74,9 @@ class WindowMaker:
         self.wants_trace, self.heard_at = True, reading.time
         self.loop, self.symbols = Loop(status, cursor.counted), Symbols()
         sites = self._sites = Sites()
-        self.parts, self.progress, self.activity = (
-            Parts(sites, self.loop),
-            Progress(sites, self.loop),
-            Activity(self.loop),
-        )
+        self.parts = Parts(sites, self.loop)
+        self.progress = Progress(sites, self.loop)
+        self.activity = Activity(self.loop)
         self._cursor, self._decoder = cursor, Decoder(cells, cursor.oldest_segment(reading.sizes) * cells)
         cursor.ended_at, cursor.timed_until = cursor.ended_at or status.began, cursor.timed_until or status.began
         self._calls = TimedCalls(self.tables, cursor.seen, cursor.calls_read)
@@ -97,11 +95,9 @@ class WindowMaker:
 
     def cursor(self) -> Cursor:
         cursor = self._cursor
-        cursor.counted, cursor.calls_read, cursor.steps = (
-            self.loop.counted(),
-            self._calls.ring.read_until,
-            self._phases.periods.steps,
-        )
+        cursor.counted = self.loop.counted()
+        cursor.calls_read = self._calls.ring.read_until
+        cursor.steps = self._phases.periods.steps
         return cursor
 
     def add(self, reading: Reading) -> Iterator[Made]:
@@ -148,10 +144,8 @@ class WindowMaker:
         has_waited = is_flush and not (piece.spans and piece.spans[-1].number > self._tick.number) and not is_last
         trace = self._add_calls(window, piece, status, has_waited, is_last, bool(lost))
         is_busy, threads = is_new or bool(window.calls) or self._tick.calls != before.calls, piece.last(events.Threads)
-        window.vitals.reads, window.vitals.is_distributed = (
-            max(self._tick.reads - before.reads, 0),
-            status.is_distributed,
-        )
+        window.vitals.reads = max(self._tick.reads - before.reads, 0)
+        window.vitals.is_distributed = status.is_distributed
         self._attempt("activity", lambda: self.activity.read(window, is_busy, moment.listens, threads, host, status))
         self._attempt("parts", lambda: self.parts.read(window, piece.spans, samples, piece.all(events.Collection)))
         has_calls = bool(window.calls or window.vitals.reads) or self._tick.calls != before.calls
@@ -226,10 +220,8 @@ class WindowMaker:
         drain, cursor.timed_until = piece.last(events.Drain), cursor.ended_at
         if drain:
             drains.add_drain(window, drain, texts.get("table", ""))
-            self._memory_complete, cursor.trace_seconds = (
-                drain.memory_complete,
-                cursor.trace_seconds + drain.trace_seconds,
-            )
+            self._memory_complete = drain.memory_complete
+            cursor.trace_seconds += drain.trace_seconds
         window.memory_complete, window.trace_cpu_seconds = self._memory_complete, cursor.trace_seconds
         if "symbol" in texts:
             self.symbols.add(texts["symbol"])
@@ -244,10 +236,8 @@ class WindowMaker:
         window.by_timer, suspended = True, self._pauses.suspended(cursor.timed_until, cursor.ended_at)
         calls.gains.note_peaks(piece.all(Tick))
         if piece.is_current and self._attempt("timer", lambda: calls.read(window, status, suspended)):
-            window.recorded_seconds, cursor.timed_until = (
-                cursor.ended_at - cursor.timed_until - suspended,
-                cursor.ended_at,
-            )
+            window.recorded_seconds = cursor.ended_at - cursor.timed_until - suspended
+            cursor.timed_until = cursor.ended_at
         calls.describe(window, status)
         if status.has_layers:
             phases.sites.passes_without_room = status.passes_without_room

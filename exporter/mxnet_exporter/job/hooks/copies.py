@@ -51,10 +51,8 @@ class Reasons:
     def because(self, usual: int, if_recording: Optional[int] = None) -> Wrap:
         def wrap(original: Function) -> Function:
             def copy(*arguments: Any, **named: Any) -> Any:
-                words, reason = (
-                    self._local.thread.words,
-                    if_recording if if_recording and self._is_recording() else usual,
-                )
+                words = self._local.thread.words
+                reason = if_recording if if_recording and self._is_recording() else usual
                 try:
                     words[REASON] = self.asked_for(reason, sys._getframe(1))
                     return original(*arguments, **named)

@@ -54,10 +54,8 @@ class ModuleHooks:
         if group is None or not arrays:  # the call is about to fail
             return None
         if not hasattr(group, _KNOWN):
-            key, shapes = (
-                (tuple(group.param_names), module.for_training),
-                tuple(one[0].shape for one in group.param_arrays),
-            )
+            key = (tuple(group.param_names), module.for_training)
+            shapes = tuple(one[0].shape for one in group.param_arrays)
             accumulates, name = "add" in group.grad_req.values(), name_of_symbol(module._symbol, module)
             setattr(group, _KNOWN, (hash(key), hash(shapes), NOT_RECURRENT, accumulates, name))
         network, training = getattr(group, _KNOWN), bool(module.for_training if is_train is None else is_train)

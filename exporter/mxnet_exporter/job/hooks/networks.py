@@ -57,10 +57,8 @@ class KnownBlock:
         """When it is first called from outside any network, and again after that gave deferred parameters a shape."""
         block = self.block()
         parameters = [one for one in parameters_of(block) if one._differentiable]
-        self._parameters, self.is_settled = (
-            [weakref.ref(one) for one in parameters],
-            bool(self.network or not parameters),
-        )
+        self._parameters = [weakref.ref(one) for one in parameters]
+        self.is_settled = bool(self.network or not parameters)
         if parameters:
             fingerprint = hash(tuple(parameter._shape or () for parameter in parameters))
             accumulates = any(parameter._grad_req == "add" for parameter in parameters)

@@ -48,10 +48,8 @@ class Profiling:
 
     def _restart(self) -> None:
         mode, budget, interval = (self._options[name] for name in ("mode", "trace_budget", "interval"))
-        self._schedule, self._plan = (
-            Schedule(mode, budget, interval),
-            Plan(min(interval, 0.3), mode == "full" or budget > 0),
-        )
+        self._schedule = Schedule(mode, budget, interval)
+        self._plan = Plan(min(interval, 0.3), mode == "full" or budget > 0)
         self._drained_at, self._marked_at, self._peak = time.monotonic(), 0.0, peak_kilobytes()
         self._ends, self._has_new_symbol = self._recording.recorder.ends, bool(self._symbol)
         self._unread: Deque[Tuple[int, str, int]] = deque()  # traces: the number of each one's event, its path and size
