@@ -1,5 +1,6 @@
 """The set-ups that cost.py compares. Each can be switched on and off inside one training process."""
 
+import ctypes
 import gc
 import threading
 import time
@@ -71,27 +72,45 @@ class Tutorial(Nothing):
 
 
 class Floor(Nothing):
-    """The least that counts Gluon's steps and samples in Python: hooks that only note a time, and a network's shape."""
+    """The least that Python can do for Gluon's steps, samples and layers. It has no timer, guards, tape or reader.
+
+    Each block leaves its name where C could read it, a network notes its input's shape, a pass or a wait notes the
+    time, and an empty operation follows each step or inference through the engine.
+    """
 
     def __init__(self):
         super().__init__()
-        mx, noted, depth = import_module("mxnet"), deque(maxlen=1000), [0]
+        mx, noted, names = import_module("mxnet"), deque(maxlen=1000), {}
+        words, cpu = memoryview(bytearray(256)).cast("I"), (ctypes.c_int * 2)(1, 0)  # the depth, and then the names
         call, step, read = mx.gluon.Block.__call__, mx.gluon.Trainer.step, mx.nd.NDArray.asnumpy
+        push, nothing, outputs = mx.base._LIB.MXEnginePushSyncND, ctypes.CDLL(None).getpid, (ctypes.c_void_p * 1)()
 
-        def outermost(block, *inputs):
-            if depth[0]:
-                return call(block, *inputs)
-            noted.append((time.perf_counter(), inputs[0].shape))
-            depth[0] = 1
-            outputs, depth[0] = call(block, *inputs), 0
-            return outputs
+        def mark(array):
+            outputs[0] = array.handle
+            push(nothing, None, None, cpu, outputs, 1, None, 0, None, 0, None)
+
+        def block(block, *inputs):
+            depth = words[0]
+            if not depth:
+                noted.append((time.perf_counter(), inputs[0].shape))
+            words[0], words[depth + 1] = depth + 1, names.setdefault(id(block), len(names))
+            result, words[0] = call(block, *inputs), depth
+            if not depth and not mx.autograd.is_recording():
+                mark(result)
+            return result
+
+        def update(trainer, *given):
+            step(trainer, *given)
+            noted.append(time.perf_counter())
+            mark(trainer._params[0]._data[0])
 
         def timed(original):
             return lambda *given: (original(*given), noted.append(time.perf_counter()))[0]
 
         self._hooks = (
-            (mx.gluon.Block, "__call__", call, outermost),
-            (mx.gluon.Trainer, "step", step, timed(step)),
+            (mx.gluon.Block, "__call__", call, block),
+            (mx.gluon.Trainer, "step", step, update),
+            (mx.nd.NDArray, "backward", mx.nd.NDArray.backward, timed(mx.nd.NDArray.backward)),
             (mx.nd.NDArray, "asnumpy", read, timed(read)),
         )
 

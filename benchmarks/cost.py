@@ -8,7 +8,8 @@ arm. Turns are summed, since a median would drop the work that comes in lumps. T
 of the rounds. With --first there is no warm-up, and the seconds added are shown.
 
 The reader cannot take turns, since it would judge them. So a further run has the job under a real `watch`, with a
-scrape every 5 s, and gives that process's share of a core. The job loses it too if it has no core to spare.
+scrape every 5 s, and gives that process's share of a core after the first 40 s, in which the detector learns. The job
+loses that share too if it has no core to spare.
 
 glibc is told to keep freed memory. Otherwise a job without the profiler gives it back and faults it in again at
 each step, which the profiler's own small allocations happen to prevent, and profiling seems to speed training up.
@@ -32,7 +33,7 @@ HERE = Path(__file__).resolve().parent
 JOBS = ("tiny_mlp", "unrolled_lstm", "lenet", "resnet18", *CONFORMANCE, "server")
 DEAR = ("tutorial",)
 STRETCHES = 8  # of each round
-SECONDS_BETWEEN_SCRAPES, READERS_WARM_UP = 5, 10
+SECONDS_BETWEEN_SCRAPES, READERS_WARM_UP = 5, 40
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(2000 << 20)}
 
 
