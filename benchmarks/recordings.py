@@ -16,8 +16,8 @@ import msgspec
 
 from mxnet_exporter.analysis.live.follower import Follower
 from mxnet_exporter.analysis.tape.reading import Cells, Reading
-from mxnet_exporter.job.destination import runs_in
 from mxnet_exporter.job.events import TEXT
+from mxnet_exporter.job.spool import runs_in
 from mxnet_exporter.spool.tape_run import TapeRun
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from mxnet_exporter.job import spool
 from support.processes import COMMAND, ROOT, eventually, free_port, need, run, running_with_children, script
 from support.profiles import reported
 from support.programs import PROGRAMS
@@ -240,6 +241,54 @@ def test_a_suspension_is_not_a_wait_for_data(whom):
 def test_time_at_a_notebooks_prompt_and_in_other_cells_is_no_steps():
     true, found = json.loads(run(sys.executable, PROGRAMS / "loops/notebook.py").stdout.splitlines()[-1])
     assert found[0] == true[0] == 150 and found[1] == pytest.approx(true[1], abs=0.5)
+
+
+@pytest.mark.parametrize("flags", [["-i"], ["-m", "code"]])
+def test_time_at_pythons_own_prompt_is_no_steps(flags):
+    first = "import mxnet as mx; net = mx.gluon.nn.Dense(1); net.initialize(); x = mx.nd.ones((4, 3))\n"
+    first += "trainer = mx.gluon.Trainer(net.collect_params(), 'sgd'); print('ready', flush=True)\n"
+    step = "with mx.autograd.record(): y = net(x)\n\ny.backward(); trainer.step(4)\n"
+    command = COMMAND, "watch", "--port", "0", "--report", "report.json", "--", sys.executable, *flags
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as watch:
+        watch.stdin.write(first)
+        assert "ready" in watch.stdout.readline()
+        for _ in range(4):
+            watch.stdin.write(step)
+            time.sleep(1)
+        watch.communicate(timeout=60)
+    [phase] = reported("report.json")[0]["phases"]
+    assert phase["steps"] == 4 and phase["total_seconds"] < 0.9
+
+
+def test_the_wrappers_take_what_the_originals_take():
+    look = """print(hasattr(iter(mx.gluon.data.DataLoader([1, 2], 1)), "__len__"))
+net = mx.gluon.nn.Dense(1, in_units=1); net.initialize()
+mx.gluon.Trainer.step(self=mx.gluon.Trainer(net.collect_params(), "sgd"), batch_size=1, ignore_stale_grad=True)"""
+    assert watched(sys.executable, job(look)).stdout == "False\n"
+
+
+def test_a_late_reader_gets_the_counts_of_many_processes_that_have_ended():
+    pool = "with multiprocessing.Pool(2, maxtasksperchild=1) as pool: pool.map(train, [5] * 40, 1)"
+    run(COMMAND, "watch", "--spool", "spool", "--", sys.executable, job(pool))
+    assert sum(path.stat().st_blocks for path in Path("spool").glob("run-*/*")) * 512 < 64e6
+    assert totals(reported("spool")) == (200, 800, 200)
+
+
+def test_ended_processes_past_the_limit_are_given_up_and_counted(monkeypatch):
+    pool = "with multiprocessing.Pool(1, maxtasksperchild=1) as pool: pool.map(train, [5] * 6, 1)\ntrain(5)"
+    run(COMMAND, "watch", "--spool", "spool", "--", sys.executable, job(pool))
+    before = len(spool.runs_in("spool"))
+    monkeypatch.setattr(spool, "_MOST_ENDED_RUNS", before - 3)
+    spool.clear_away("spool")
+    assert "lack 3 processes" in run(COMMAND, "report", "spool").stdout
+    with sidecar("spool") as reader:
+        eventually(lambda: scrape(reader.url)("exporter_source_dropped_total", source="sidecar") == 3)
+    assert len(spool.runs_in("spool")) <= before - 3
+
+
+def test_a_limit_on_the_size_of_files():
+    done = watched("sh", "-c", f"ulimit -f 20000; exec {sys.executable} {job('train()')}")
+    assert totals(done.profiles) == (20, 80, 20)
 
 
 @pytest.mark.parametrize("way", ["generator", "__next__"])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mxnet_exporter.job.destination import runs_in
+from mxnet_exporter.job.spool import runs_in
 from mxnet_exporter.spool.tape_run import TapeRun
 from support.processes import COMMAND, ROOT, eventually, run
 from support.replays import moments

@@ -216,6 +216,18 @@ def test_a_kill_at_any_moment_loses_no_step():
         "Command '['tool', '--db-password', 'HUNTER2']' failed",
         "AWS_SECRET_ACCESS_KEY=HUNTER2 AKIAHUNTER2HUNTER234",
         "https://a.invalid/b?sv=1&sig=HUNTER2",
+        "{'password': b'HUNTER2'}; password=u'HUNTER2'; ('token', 'HUNTER2')",
+        '{\\"password\\": \\"HUNTER2\\"} <Password>HUNTER2</Password>',
+        "Authorization: Token HUNTER2",
+        "Cookie: a=1; session=HUNTER2",
+        "API key: HUNTER2, password:   HUN&TER2",
+        "AZURE_STORAGE_KEY=HUNTER2 SECRET_KEY_BASE=HUNTER2",
+        "Command '['curl', '-u', 'me:HUNTER2', 'aws_secret_access_key', 'HUNTER2']' failed",
+        "mysql -uroot -pHUNTER2; sshpass -p HUNTER2 scp",
+        "me:HUNTER2@tcp(db:3306)/x; nonnumeric port: 'HUNTER2@host'",
+        "https://hooks.slack.com/services/T0/B0/HUNTER2",
+        "github_pat_HUNTER2HUNTER2HUNTER2 glpat-HUNTER2HUNTER2HUNTER2 sk-proj-HUNTER2HUNTER2HUNTER2",
+        "-----BEGIN RSA PRIVATE KEY-----\nHUNTER2\nHUNTER2",
     ],
 )
 def test_credentials_are_masked(text):
@@ -224,7 +236,17 @@ def test_credentials_are_masked(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["http://host:80/a@b", "KeyError: 'token'", "the forward pass: shape (2, 3)", "/data/tokens/a.py", "design=3"],
+    [
+        "http://host:80/a@b",
+        "KeyError: 'token'",
+        "the forward pass: shape (2, 3)",
+        "/data/tokens/a.py",
+        "design=3",
+        "sort_key=3 num_tokens=512 tokenizer: bert",
+        '{"name": "token", "inputs": []}',
+        "<NDArray 2x3 @cpu(0)>",
+        "python -u train.py --port 80",
+    ],
 )
 def test_other_text_is_kept(text):
     assert masked(text) == text

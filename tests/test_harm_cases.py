@@ -162,7 +162,7 @@ def test_serving_goes_on_after_every_descriptor_was_closed():
 @in_child
 def test_a_spooling_job_that_closes_every_descriptor_is_still_alive():
     exporter = mxnet_exporter.start(spool="spool")
-    from mxnet_exporter.job.destination import has_ended, runs_in
+    from mxnet_exporter.job.spool import has_ended, runs_in
 
     [path] = runs_in("spool")
     os.closerange(3, 256)

@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import Any, Callable, Dict
 
 from ..job import layout
-from ..job.destination import clear_away, requests_of, runs_in
 from ..job.files import read_json, write_atomically
 from ..job.health import Part
+from ..job.spool import clear_away, requests_of, runs_in
 from ..job.tape import status_of
 from ..log import warn
 from .readings import Host

@@ -5,17 +5,15 @@ import os
 import shutil
 import stat
 import time
-from contextlib import suppress
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable, Dict
 
 from . import layout
 from .faults import suppress_ours
-from .files import identity_of, is_held, is_locked, mode_in, open_regular, read_json, write_atomically
-from .tape import Tape, status_of
+from .files import mode_in, read_json, write_atomically
+from .process import largest_file
+from .spool import clear_away
+from .tape import Tape
 
-READER_LOCK = "sidecar.lock"
-
-_DEAD_RUNS_KEPT = 16  # in a spool that no sidecar tidies
 _PATIENCE_SECONDS = 0.5  # for the driver's figures
 
 
@@ -53,7 +51,7 @@ class Spool(Destination):
 
     def room(self) -> float:
         """The rest of its disk is the script's."""
-        return shutil.disk_usage(self._path).free / 2
+        return min(shutil.disk_usage(self._path).free / 2, largest_file())
 
     def open(self, tape: Tape, with_totals: bool, run: str, describe: Callable[[], None]) -> None:
         """No one may see the directory before the tape is locked, and says whose it is."""
@@ -90,40 +88,3 @@ class Spool(Destination):
         if not stat.S_ISDIR(os.lstat(self.directory).st_mode):
             raise OSError(f"{self.directory} is no longer a directory")
         return self.directory
-
-
-def runs_in(spool: str) -> List[str]:
-    with os.scandir(spool) as entries:
-        return sorted(
-            e.path for e in entries if e.name.startswith(layout.RUN_PREFIX) and e.is_dir(follow_symlinks=False)
-        )
-
-
-def requests_of(run: str) -> str:
-    """They lie beside a run's directory, in which a sidecar that is another user cannot write."""
-    spool, name = os.path.split(run)
-    return os.path.join(spool, layout.REQUESTS_PREFIX + name[len(layout.RUN_PREFIX) :])
-
-
-def has_gone(tape: int, status: Dict[str, Any]) -> bool:
-    """On an overlay file system a mapping does not keep a lock, so we look for the process too."""
-    return not is_held(tape) and identity_of(status.get("process", 0)) != status.get("identity", "")
-
-
-def has_ended(run: str) -> bool:
-    """True only when that is certain."""
-    with suppress(OSError), open(open_regular(os.path.join(run, layout.TAPE)), "rb", 0) as file:
-        return has_gone(file.fileno(), status_of(run))
-    return is_locked(os.path.join(run, "alive")) is False  # of format 1
-
-
-def clear_away(spool: str) -> None:
-    """The runs that their reader is done with. With no reader, all but the newest of those that have ended."""
-    with suppress_ours(OSError):
-        runs, ended = runs_in(spool), []
-        if not is_locked(os.path.join(spool, READER_LOCK)) and len(runs) > _DEAD_RUNS_KEPT:
-            with suppress(OSError):
-                ended = sorted(filter(has_ended, runs), key=os.path.getmtime)
-        for run in runs:
-            if run in ended[:-_DEAD_RUNS_KEPT] or read_json(requests_of(run)).get("is_spent"):
-                shutil.rmtree(run, ignore_errors=True)

@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 from contextlib import suppress
+from types import CodeType
 from typing import Any, List, Set
 
 from . import launcher
@@ -16,7 +17,7 @@ _LIBC = ctypes.PyDLL(None)  # keeps the GIL, which costs less than to take it ba
 _MOST_DESCRIPTORS, _MOST_WORKERS = 256, 256
 _FIRST_CLIENT_PORT = 32768
 
-_OF_THE_PROCESS, _OF_THE_THREAD, _PEAK_KILOBYTES, _SLEEPS = 0, 1, 4, 16
+_OF_THE_PROCESS, _OF_THE_THREAD, _PEAK_KILOBYTES, _SLEEPS, _FILE_SIZE = 0, 1, 4, 16, 1
 _Usage, _getrusage = ctypes.c_long * 18, _LIBC.getrusage
 
 
@@ -25,6 +26,13 @@ def _usage(whose: int, place: int) -> int:
     usage = _Usage()
     _getrusage(whose, usage)
     return int(usage[place])
+
+
+def largest_file() -> int:
+    """As `ulimit -f` sets it."""
+    limits = (ctypes.c_ulong * 2)()
+    _LIBC.getrlimit(_FILE_SIZE, limits)
+    return int(limits[0])
 
 
 def peak_kilobytes() -> int:
@@ -67,6 +75,22 @@ def ipython() -> Any:
     return getattr(
         getattr(sys.modules.get("IPython.core.interactiveshell"), "InteractiveShell", None), "_instance", None
     )
+
+
+def has_prompt() -> bool:
+    return bool(ipython() or hasattr(sys, "ps1"))
+
+
+def latest_input() -> object:
+    """On the main thread, something that differs for each cell or statement that is typed."""
+    shell, frame = ipython(), sys._getframe()
+    while not shell and frame.f_back and not _is_typed(frame.f_code):
+        frame = frame.f_back
+    return shell.execution_count if shell else frame.f_code
+
+
+def _is_typed(code: CodeType) -> bool:
+    return code.co_name == "<module>" and code.co_filename.startswith(("<stdin", "<console>", "<python-input"))
 
 
 def as_multiprocessing_has_it() -> Any:

@@ -79,7 +79,8 @@ class Recording:
         self._sampler: Optional[Sampler] = None
         self._ticks: Optional[Ticks] = None
         self._import_hook: Optional[OnMxnetImport] = None
-        self._is_closed, self._cell = False, 0
+        self._is_closed = False
+        self._typed: object = None
 
     def start(self, is_late: bool, waits_for_work: bool = False) -> None:
         """`is_late` says that the script may have used MXNet. With `waits_for_work`, the tape is opened only then."""
@@ -144,7 +145,7 @@ class Recording:
             sampling.failed("the tape is too small for stacks. Raise spool_limit, or make room on its disk", True)
         self._ticks = Ticks(self.tape, self._native.library, recorder, self.options["interval"])
         self._sampler = Sampler(self._native, recorder, sampling, self._tick, self._tick_is_due)
-        recorder.events, recorder.reads, self._native.flags[LOOK_UP] = events, 0, bool(process.ipython())
+        recorder.events, recorder.reads, self._native.flags[LOOK_UP] = events, 0, process.has_prompt()
         recorder.wanted |= {UPDATE, TRAINING_PASS, OTHER_PASS} if sampling.on else set()
         self._sampler.start(events)
         self._turn_on()
@@ -178,14 +179,9 @@ class Recording:
                     self._in_child()
                 if is_work and not (recorder.events or self._is_closed):
                     self._begin_work()
-        shell = recorder.events and process.ipython()
-        if (
-            shell
-            and recorder.events
-            and shell.execution_count != self._cell
-            and get_ident() == threading.main_thread().ident
-        ):
-            self._cell = shell.execution_count
+        typed = process.has_prompt() and get_ident() == threading.main_thread().ident and process.latest_input()
+        if typed and typed is not self._typed and recorder.events:
+            self._typed = typed
             recorder.events.note_now("cell")
 
     def _in_child(self) -> None:
@@ -253,7 +249,7 @@ class Recording:
                 part.failed(error)
         if self.part("parts").on:
             self.recorder.wanted |= {UPDATE, TRAINING_PASS, OTHER_PASS}
-        if process.ipython():
+        if process.has_prompt():
             self._native.flags[LOOK_UP] = 1
 
     def flush(self, patience: float, is_last: bool = False) -> bool:

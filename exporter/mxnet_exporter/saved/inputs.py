@@ -23,7 +23,7 @@ from ..analysis.detect.diagnoses import diagnosed
 from ..analysis.live.profile import ALL_VIEWS, profile_of_snapshot
 from ..credentials import authorization, without_credentials
 from ..errors import InputError, printable
-from ..job.destination import runs_in
+from ..job.spool import runs_in
 from ..model.records import CHUNK_BYTES, UNDECODABLE
 from ..model.report import REPORT_VERSION, Memory, Profile, Report
 from ..model.symbol import nodes_of, read_symbol
@@ -267,5 +267,5 @@ def _from_spool(location: str, source: str, for_page: bool) -> list[Profile]:
         raise InputError(f"{damage[0]} Nothing else in {source} can be read. Give a sound copy.")
     if not profiles:
         raise InputError(f"{source}: a directory, but no trainer has spooled to it. Name the files in it instead.")
-    profiles[0].warnings += damage[:10]
+    profiles[0].warnings += (reader.losses or []) + damage[:10]
     return sorted(profiles, key=lambda profile: (len(profile.source), profile.source))

@@ -7,7 +7,7 @@ import os
 import time
 from contextlib import suppress
 
-from ..job.destination import READER_LOCK
+from ..job.spool import READER_LOCK
 
 
 class ReaderLock:

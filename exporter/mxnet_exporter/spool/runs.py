@@ -12,7 +12,8 @@ from ..analysis.stats.condition import Peer
 from ..analysis.stats.snapshot import Snapshot
 from ..health import Health
 from ..job import layout
-from ..job.destination import runs_in
+from ..job.spool import runs_in, runs_removed_from
+from ..log import logger
 from ..model.vitals import ENGINE, NETWORK
 from .format_1 import WindowsRun
 from .ranks import assign_ranks
@@ -36,6 +37,7 @@ class SpoolReader:
         self.health = Health("sidecar")
         self.spooled: dict[str, SpooledRun] = {}
         self.errors: list[Exception] = []  # of the latest poll
+        self.losses: list[str] | None = None  # in words, once the spool has been seen
         self._spool, self._is_ours, self._only_reads = spool, is_ours, only_reads
         self._runs: list[Run] = []
         self._cpu_seconds = time.process_time()
@@ -65,6 +67,8 @@ class SpoolReader:
         more, self.errors = False, []
         with self.health.attempt():
             lines, paths = self._lines_of_succession()
+            if self.losses is None and paths:
+                self._count_removed()
             for rank, line in lines.items():
                 more |= self._read_in_turn(rank, line, save_now)
             for spooled in (spooled for spooled in self.spooled.values() if not spooled.info):
@@ -75,6 +79,13 @@ class SpoolReader:
             if self.errors:
                 raise self.errors[0]
         return more
+
+    def _count_removed(self) -> None:
+        count = runs_removed_from(self._spool)
+        self.health.dropped += count
+        self.losses = [f"The counts lack {count} processes that ended while the spool had no reader."] * bool(count)
+        for loss in self.losses:
+            logger.warning("%s", loss)
 
     def _lines_of_succession(self) -> tuple[dict[str, list[SpooledRun]], set[str]]:
         """The runs of each rank, oldest first. One that was not yet there to see may come before one that was."""

@@ -16,8 +16,8 @@ from ..errors import InputError
 from ..host.readings import Host
 from ..host.spooling import READINGS
 from ..job import layout
-from ..job.destination import has_gone, requests_of
 from ..job.files import is_held, mode_in, open_regular, read_json
+from ..job.spool import has_gone, requests_of
 from ..model.records import UNDECODABLE
 from ..model.vitals import MOST_STACK_CHARACTERS
 from .checkpoint import DamagedFile

@@ -8,8 +8,8 @@ import shutil
 import tempfile
 from contextlib import suppress
 
-from ..job.destination import READER_LOCK, has_ended, runs_in
 from ..job.files import is_locked
+from ..job.spool import READER_LOCK, has_ended, runs_in
 from .lock import ReaderLock
 
 _PREFIX = "mxnet-exporter-watch-"

@@ -88,9 +88,10 @@ class Follower:
     def _look_from_outside(self, run: Run, maker: WindowMaker, reading: Reading) -> None:
         host = reading.host
         if self._cursor.is_over and not run.snapshot.latest.final:
-            signal, status = maker.fatal_signal or (host and host.signal), host and host.status
-            run.observe(is_dead=True, fatal_stacks=reading.crash_stacks if maker.fatal_signal else "", frozen_seconds=0)
-            run.observe(**{name: value for name, value in (("signal", signal), ("status", status)) if value})
+            how = {"signal": maker.fatal_signal or (host and host.signal), "status": host and host.status}
+            known = {name: value for name, value in how.items() if value}
+            fatal_stacks = reading.crash_stacks if maker.fatal_signal else ""
+            run.observe(is_dead=True, fatal_stacks=fatal_stacks, frozen_seconds=0, **known)
         else:
             stacks = host.stacks.get(reading.status.process) if host else None
             silent = reading.time - maker.ended_at

@@ -65,7 +65,7 @@ class Collection(Note):
 
 
 class Cell(Note):
-    """IPython has begun another since the last span."""
+    """Another has begun since the last span, or a statement at Python's own prompt."""
 
 
 class Range(Note):

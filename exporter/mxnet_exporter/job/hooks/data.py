@@ -24,8 +24,8 @@ def fetch(recorder: Recorder) -> Wrap:
 
 def loader(recorder: Recorder) -> Wrap:
     def wrap(original: Function) -> Function:
-        def begin(loader: Any) -> Any:
-            return _TimedBatches(_timed(recorder, sys._getframe(1), lambda: original(loader), False), recorder)
+        def begin(self: Any) -> Any:
+            return _wrapped(_timed(recorder, sys._getframe(1), lambda: original(self), False), recorder)
 
         return begin
 
@@ -35,7 +35,7 @@ def loader(recorder: Recorder) -> Wrap:
 def enumeration(recorder: Recorder, iterator: type) -> Wrap:
     def wrap(original: Function) -> Function:
         def enumerate(items: Any, *others: Any) -> Any:
-            return original(_TimedBatches(iter(items), recorder) if isinstance(items, iterator) else items, *others)  # type: ignore[call-overload]
+            return original(_wrapped(iter(items), recorder) if isinstance(items, iterator) else items, *others)  # type: ignore[call-overload]
 
         return enumerate
 
@@ -76,12 +76,15 @@ class _TimedBatches:
     def __next__(self) -> Any:
         return _timed(self._recorder, sys._getframe(1), self._batches.__next__)
 
-    def __len__(self) -> int:
-        return len(self._batches)  # type: ignore[arg-type]
-
-    def __bool__(self) -> bool:
-        return True
-
     def __getattr__(self, name: str) -> Any:
         found = getattr(object.__getattribute__(self, "_batches"), name)
         return self.__next__ if name == "next" else found
+
+
+class _CountedBatches(_TimedBatches):
+    def __len__(self) -> int:
+        return len(self._batches)  # type: ignore[arg-type]
+
+
+def _wrapped(batches: Iterator[Any], recorder: Recorder) -> _TimedBatches:
+    return (_CountedBatches if hasattr(batches, "__len__") else _TimedBatches)(batches, recorder)

@@ -130,21 +130,19 @@ class GluonHooks:
     def trainer(self, original: Function) -> Function:
         recorder, local, part = self._recorder, self._recorder.local, self._recorder.part
 
-        def step(trainer: Any, batch_size: Any, *others: Any, **named: Any) -> Any:
+        def step(self: Any, batch_size: Any, *others: Any, **named: Any) -> Any:
             if not part.on:
-                return original(trainer, batch_size, *others, **named)
+                return original(self, batch_size, *others, **named)
             start, thread, phase = monotonic(), local.thread, recorder.phase
             try:
-                recorder.begin_work(
-                    thread, (UPDATE, phase, trainer._params[0].name if trainer._params else "", True, True)
-                )
+                recorder.begin_work(thread, (UPDATE, phase, self._params[0].name if self._params else "", True, True))
             except Exception as error:
                 recorder.failed(error)
-            result = original(trainer, batch_size, *others, **named)
+            result = original(self, batch_size, *others, **named)
             try:
                 told: Optional[int] = int(batch_size) if isinstance(batch_size, (int, numbers.Integral)) else None
                 recorder.note_end(
-                    thread, ("update", thread.id, phase, id(trainer), told), start, first_weights(trainer._params)
+                    thread, ("update", thread.id, phase, id(self), told), start, first_weights(self._params)
                 )
             except Exception as error:
                 recorder.failed(error)

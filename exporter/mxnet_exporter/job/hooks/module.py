@@ -41,10 +41,10 @@ class ModuleHooks:
         return result
 
     def forward(self, original: Function) -> Function:
-        def forward(module: Any, data_batch: Any, is_train: Optional[bool] = None) -> Any:
-            return self._call(
-                self._begin, self._finish, lambda: original(module, data_batch, is_train), module, data_batch, is_train
-            )
+        call, begin, finish = self._call, self._begin, self._finish
+
+        def forward(self: Any, data_batch: Any, is_train: Optional[bool] = None) -> Any:
+            return call(begin, finish, lambda: original(self, data_batch, is_train), self, data_batch, is_train)
 
         return forward
 
@@ -111,18 +111,18 @@ class ModuleHooks:
     def update(self, original: Function) -> Function:
         recorder = self._recorder
 
-        def update(module: Any) -> Any:
+        def update(self: Any) -> Any:
             if not recorder.part.on:
-                return original(module)
+                return original(self)
             start, thread, phase = monotonic(), recorder.local.thread, recorder.phase
             try:
-                recorder.begin_work(thread, (UPDATE, phase, next(iter(module._param_names), ""), True, True))
+                recorder.begin_work(thread, (UPDATE, phase, next(iter(self._param_names), ""), True, True))
             except Exception as error:
                 recorder.failed(error)
-            result = original(module)
+            result = original(self)
             try:  # the modules of a BucketingModule share one optimizer
                 recorder.note_end(
-                    thread, ("update", thread.id, phase, id(module._optimizer), None), start, _first_weights(module)
+                    thread, ("update", thread.id, phase, id(self._optimizer), None), start, _first_weights(self)
                 )
             except Exception as error:
                 recorder.failed(error)

@@ -23,11 +23,8 @@ def check(condition: Condition) -> Iterator[Diagnosis]:
     held, room = (latest.process.get(f"process_{name}_bytes") for name in ("resident_memory", "memory_headroom"))
     place = ending.place if ending else place_in_text(outside.fatal_stacks)
     how, advice = _how(condition, bool(held and room is not None and room < _NEARLY_FULL * (held + room)))
-    steps = (
-        f" after {'at least ' * (outside.is_dead and latest.version < 2)}{condition.last_steps[-1].number:,} steps"
-        if condition.last_steps
-        else ""
-    )
+    last, least = condition.last_steps[-1] if condition.last_steps else None, outside.is_dead and latest.version < 2
+    steps = f" after {'at least ' * least}{last.number:,} {'requests' if last.is_request else 'steps'}" if last else ""
     memory = f" It held {size(held)}, and {size(room)} more were available." if held and room is not None else ""
     yield Diagnosis(
         CRASH,
