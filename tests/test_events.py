@@ -24,7 +24,7 @@ from mxnet_exporter.settings import Settings
 from mxnet_exporter.spool import checkpoint
 from mxnet_exporter.spool.tape_reader import TapeReader
 from support.processes import COMMAND, in_child, run, script
-from support.profiles import reported
+from support.profiles import reported, table
 
 pytestmark = pytest.mark.fast
 
@@ -127,6 +127,21 @@ def test_a_reader_that_restarts_at_any_moment_counts_each_step_once(seed, tmp_pa
     snapshot = job.follow(reader, follower, has_ended=True)
     assert counts(snapshot) == {phase: (count, 4 * count) for phase, count in steps.items()}
     assert not snapshot.totals.models and not snapshot.totals.lost_windows
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_each_of_the_profilers_tables_counts_wherever_a_reading_ends(seed, monkeypatch):
+    job, dice, follower = Job(), random.Random(seed), Follower()
+    monkeypatch.setattr("mxnet_exporter.job.events.monotonic", lambda: job.now)
+    reader, text = job.reader(), table([("dot", 5, 1.0)])
+    pieces = [("text", "table", text[:100], False), ("text", "table", text[100:], True)]
+    for _ in range(50):
+        job.now += 0.2
+        for facts in (*pieces, ("drain", 0.2, 5, 0, "", (), True, 0.0), None):
+            job.events.note_now(*facts) if facts else job.tick()
+            if dice.random() < 0.15:
+                job.follow(reader, follower)
+    assert job.follow(reader, follower, has_ended=True).totals.operators["dot"].calls == 250
 
 
 @pytest.mark.parametrize("switches, is_cut_out", [(3, True), (9000, False)], ids=["suspended", "the GIL is held"])

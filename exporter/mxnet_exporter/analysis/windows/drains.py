@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Sequence
+from typing import Iterable, Sequence
 
 from ...model import records
 from ...model.window import UserValue, Window
@@ -12,17 +12,24 @@ _MOST_DRAWN = 2000
 
 
 class Texts:
+    """A window may end anywhere among a text's pieces, or between a table and its drain."""
+
     def __init__(self) -> None:
         self._pieces: dict[str, list[str]] = {}
+        self._whole: dict[str, str] = {}
 
-    def whole(self, pieces: Sequence[Text]) -> dict[str, str]:
-        """By subject, those that these pieces end."""
-        texts = {}
+    def take(self, pieces: Sequence[Text], drain: Drain | None) -> tuple[str, str]:
+        """The drain's table, and a symbol if a new one is whole."""
+        self._add(piece for piece in pieces if drain and piece.number < drain.number)
+        table = self._whole.pop("table", "") if drain else ""
+        self._add(piece for piece in pieces if not drain or piece.number > drain.number)
+        return table, self._whole.pop("symbol", "")
+
+    def _add(self, pieces: Iterable[Text]) -> None:
         for piece in pieces:
             self._pieces.setdefault(piece.subject, []).append(piece.piece)
             if piece.is_last:
-                texts[piece.subject] = "".join(self._pieces.pop(piece.subject))
-        return texts
+                self._whole[piece.subject] = "".join(self._pieces.pop(piece.subject))
 
 
 def add_drain(window: Window, drain: Drain, table: str) -> None:

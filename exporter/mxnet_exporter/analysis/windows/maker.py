@@ -123,6 +123,7 @@ class WindowMaker:
             old = [event for event in self._waiting if event.number < self._cursor.number]
             piece = Piece(old, self._cursor.ended_at, False)
             self._sites.add(piece.all(events.Site))
+            self._texts.take(piece.all(events.Text), piece.last(events.Drain))
             self._tick = piece.last(Tick) or self._tick
             self._waiting[: len(old)] = piece.spans
 
@@ -210,7 +211,7 @@ class WindowMaker:
     def _add_calls(
         self, window: Window, piece: Piece, status: Status, has_waited: bool, is_last: bool, follows_a_gap: bool
     ) -> TraceBatch | str:
-        cursor, offset, texts = self._cursor, self._tick.wall_offset, self._texts.whole(piece.all(events.Text))
+        cursor, offset = self._cursor, self._tick.wall_offset
         window.user_counters = cursor.counters = drains.with_values(cursor.counters, piece.all(events.Value), False)
         window.user_markers = cursor.markers = drains.with_values(cursor.markers, piece.all(events.Value), True)
         if status.source == "timer":
@@ -218,13 +219,14 @@ class WindowMaker:
             batch.ranges = drains.add_ranges(window, piece.all(events.Range), offset)
             return batch
         drain, cursor.timed_until = piece.last(events.Drain), cursor.ended_at
+        table, symbol = self._texts.take(piece.all(events.Text), drain)
         if drain:
-            drains.add_drain(window, drain, texts.get("table", ""))
+            drains.add_drain(window, drain, table)
             self._memory_complete = drain.memory_complete
             cursor.trace_seconds += drain.trace_seconds
         window.memory_complete, window.trace_cpu_seconds = self._memory_complete, cursor.trace_seconds
-        if "symbol" in texts:
-            self.symbols.add(texts["symbol"])
+        if symbol:
+            self.symbols.add(symbol)
         if status.has_layers:
             self._attempt("layers", lambda: window.graphs.extend(self.symbols.graphs(window.steps)))
         return drain.trace if drain else ""

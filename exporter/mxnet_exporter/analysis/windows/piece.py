@@ -50,11 +50,14 @@ def cut(events: list[Event], reading: Reading, ended_at: float, needs_no_tick: b
         if now - ended_at < interval + 2 * _FRESH_SECONDS or not (count or needs_no_tick):
             return
         now = max(event.end for event in events[:count]) if count else now
-    taken, first, drains = events[:count], 0, sum(type(event) is Drain for event in events[:count])
+    taken, first = events[:count], 0
     del events[:count]
-    for at in ticks[:-1]:
-        has_drain = drains > 1 and any(type(event) is Drain for event in taken[first:at])
-        if has_drain or (not drains and now - taken[at].end > max(_LATE_SECONDS, 3 * interval)):
-            yield Piece(taken[first : at + 1], taken[at].end, False)
-            first, drains = at + 1, drains - has_drain
+    drains = [at for at, event in enumerate(taken) if type(event) is Drain]
+    if drains:  # a window holds one, with its tick if that has come
+        ends = [next((at for at in ticks if one < at < later), one) for one, later in zip(drains, drains[1:])]
+    else:
+        ends = [at for at in ticks[:-1] if now - taken[at].end > max(_LATE_SECONDS, 3 * interval)]
+    for at in ends:
+        yield Piece(taken[first : at + 1], taken[at].end, False)
+        first = at + 1
     yield Piece(taken[first:], now, bool(reading.tables))
