@@ -22,6 +22,7 @@ import random
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import urllib.request
 from pathlib import Path
@@ -50,13 +51,14 @@ def readers_share(job, seconds):
         pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, cwd=folder, env=environment_in(folder), **pipes) as watch:
             url, readings = watch.stderr.readline().split()[-1], []
+            threading.Thread(target=watch.stderr.read, daemon=True).start()  # or a job that warns would block
             time.sleep(READERS_WARM_UP - SECONDS_BETWEEN_SCRAPES)
             for _ in range(seconds // SECONDS_BETWEEN_SCRAPES + 1):
                 time.sleep(SECONDS_BETWEEN_SCRAPES)
                 text = urllib.request.urlopen(url, timeout=30).read().decode()
                 readings.append((time.monotonic(), time.clock_gettime(~watch.pid << 3 | 2)))  # that process's CPU time
             watch.terminate()
-            watch.communicate()
+            watch.wait()
     estimates = [float(line.split()[-1]) for line in text.splitlines() if line.startswith("mxnet_exporter_overhead")]
     return (readings[-1][1] - readings[0][1]) / (readings[-1][0] - readings[0][0]), max(estimates, default=None)
 

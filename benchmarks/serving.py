@@ -102,7 +102,7 @@ def start():
         subprocess.run([sys.executable, "-c", "pass"], env=variables, check=True)
         return 1e3 * (time.perf_counter() - began)
 
-    under_watch = environment(Settings(), os.getcwd(), None)
+    under_watch = environment(Settings(), os.getcwd(), None, is_private=True)
     rounds = [[milliseconds(under_watch) - milliseconds(os.environ) for _ in range(20)] for _ in range(10)]
     print(f"{shown([statistics.median(pairs) for pairs in rounds])} ms more")
 

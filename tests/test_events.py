@@ -203,6 +203,17 @@ def test_a_damaged_tape_gives_no_traceback(seed):
     assert "Traceback" not in done.stderr and (done.returncode == 0 or "is damaged" in done.stderr)
 
 
+def test_a_reader_in_the_process_loses_no_step_as_segments_turn():
+    text = """import time, mxnet_exporter
+mxnet_exporter.start(port=0, report="report.json")
+for _ in range(3):
+    for _ in range(20_000):
+        mxnet_exporter.step(samples=1)
+    time.sleep(1.2)"""
+    run(sys.executable, script(text))
+    assert [phase["steps"] for phase in reported("report.json")[0]["phases"]] == [60_000]
+
+
 @in_child
 def test_a_kill_at_any_moment_loses_no_step():
     reading, writing = os.pipe()

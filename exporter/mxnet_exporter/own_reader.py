@@ -55,6 +55,6 @@ class OwnReader:
                 logger.info("this process is now rank %s, as its kvstore says", self.rank)
             info.rank, info.rank_may_change = self.rank, info.rank_may_change and status.kvstore_rank is None
         follower.fold(lambda name: chunks_of(os.path.join(self._traces(), name)))
-        follower.requests.keep_from = follower.cursor.oldest_segment(reading.sizes) + 1
+        follower.requests.keep_from = follower.cursor.oldest_segment(reading.sizes)
         self.requests = msgspec.to_builtins(follower.requests)
         return reading
