@@ -64,7 +64,7 @@ def test_sparse_layers(kind):
     assert ("gradients" in embedding["memory_bytes"]) == (kind == "dense")  # a sparse array's size is not known
 
 
-@pytest.mark.parametrize("way", ["builtin", "method", "prefetched", "cycled"])
+@pytest.mark.parametrize("way", ["builtin", "prefetched", "cycled"])
 def test_data_wait(way):
     metrics = watched(f"loaders {way}").metrics
     waited = metrics("data_wait_seconds_total", phase="train")
@@ -73,7 +73,7 @@ def test_data_wait(way):
     assert waited > metrics("step_duration_seconds_sum") / 2
 
 
-@pytest.mark.parametrize("way", ["iterable", "wrapped"])
+@pytest.mark.parametrize("way", ["method", "iterable", "wrapped"])
 def test_data_wait_that_cannot_be_timed_is_sampled_and_says_so(way):
     job = watched(f"loaders {way}")
     assert job.metrics("data_wait_seconds_total") == pytest.approx(2, rel=0.15)

@@ -1,6 +1,6 @@
 """Ways to get a batch, each taking 40 ms. The argument is builtin, method, prefetched, cycled, iterable or wrapped.
 
-True: 2 s of data wait. In the last two it is spent in the script's own generator, which we cannot see.
+True: 2 s of data wait. With method and the last two, only the script's own code runs, so it is sampled.
 """
 
 import sys
