@@ -24,6 +24,7 @@ def outcome_in(output):
     return json.loads(output.splitlines()[-1])
 
 
+@pytest.mark.alone  # a gap in which the sampler gets no core is rightly unknown
 @pytest.mark.parametrize(
     "command", ["deepar", "bert", "bert parallel", "estimator", "bucketing", "seq2seq", "keras_cnn"]
 )
