@@ -38,9 +38,11 @@ def test_an_old_python_with_nothing_installed(version, mode):
     assert "No module" in run(image(version), "-c", "import mxnet_exporter", status=1).stderr
     program = job("train()\nchild = multiprocessing.Process(target=train); child.start(); child.join()\n1 / 0")
     done = watched(image(version), program, flags=("--mode", mode), status=1)
-    assert totals(done.profiles) == (40, 160, 40) and states(done.profiles) == {"0": "failed", "1": "finished"}
-    assert done.profiles[0]["diagnoses"][0]["where"].startswith("train.py:") and "is off" not in done.stderr
-    assert mode == "profiler" or done.profiles[0]["graph"]["nodes"][0]["layer"] == "dense0"
+    parent, child = sorted(done.profiles, key=lambda one: one["live"]["state"])  # whichever is seen first is rank 0
+    assert (parent["live"]["state"], child["live"]["state"]) == ("failed", "finished")
+    assert totals(done.profiles) == (40, 160, 40) and set(states(done.profiles)) == {"0", "1"}
+    assert parent["diagnoses"][0]["where"].startswith("train.py:") and "is off" not in done.stderr
+    assert mode == "profiler" or parent["graph"]["nodes"][0]["layer"] == "dense0"
 
 
 def test_what_loads_into_the_job():

@@ -30,4 +30,5 @@ while time.monotonic() - start < seconds:
     loss.backward()
     trainer.step(64)
     loss.asscalar()
+mx.nd.waitall()  # or an update may fault again while the handler of MXNet exits, which changes the status
 decode()
