@@ -10,7 +10,7 @@ from .events import Events
 from .frames import DEEPEST, frame_of
 from .hooks.patches import Function, Patches
 from .masking import masked
-from .process import ipython
+from .process import has_prompt
 from .recorder import Recorder
 
 _LONGEST_MESSAGE, _MOST_CAUSES = 300, 3
@@ -40,7 +40,7 @@ class Exits:
 
     def error(self) -> Optional[BaseException]:
         uncaught = getattr(sys, "last_value", None)
-        is_interactive = hasattr(sys, "ps1") or ipython()
+        is_interactive = has_prompt()
         return sys.exc_info()[1] or (None if uncaught is self._error_before or is_interactive else uncaught)
 
     def has_failed(self) -> bool:
