@@ -244,6 +244,7 @@ def test_a_kill_at_any_moment_loses_no_step():
         "https://a.invalid/b?sv=1&sig=HUNTER2",
         "{'password': b'HUNTER2'}; password=u'HUNTER2'; ('token', 'HUNTER2')",
         '{\\"password\\": \\"HUNTER2\\"} <Password>HUNTER2</Password>',
+        "{'pass': 'HUNTER2'}; ['tool', '--pass', 'HUNTER2']; tool --password HUN<TER2",
         "Authorization: Token HUNTER2",
         "Cookie: a=1; session=HUNTER2",
         "API key: HUNTER2, password:   HUN&TER2",

@@ -4,8 +4,9 @@ import re
 
 _HEADER = r"authorization|cookie"
 _NAME = (  # its first two letters come first, for speed
-    rf"(?=a[cpu]|c[or]|p[arw]|s[ei]|to|_k|ke)(?:{_HEADER}|(?:pass(?:word|wd|phrase)|secret)(?:_\w{{1,20}})?|pwd|token|signature|credentials?"
-    r"|(?<![a-z])(?:sig|pass(?![:']))|(?:api|access|account|private|secret)[ _-]?key(?:[_-]?id)?"
+    r"(?=a[cpu]|c[or]|p[arw]|s[ei]|to|_k|ke)"
+    rf"(?:{_HEADER}|(?:pass(?:word|wd|phrase)|secret)(?:_\w{{1,20}})?|pwd|token|signature|credentials?"
+    r"|(?<![a-z])(?:sig|pass(?!:))|(?:api|access|account|private|secret)[ _-]?key(?:[_-]?id)?"
     r"|(?-i:_KEY)|(?<=[?&])(?:key|auth))"
 )
 _IS = r"""\\?["']? ?[=:] {0,40}"""
@@ -15,7 +16,7 @@ _FORMS = (
     rf"""((?:{_NAME}{_IS}|{_NAME}', (?=[bu]?'))[bu]?(\\?["']))(?:(?!\2).)+""",  # quoted, also as the next in a list
     rf"""((?:{_HEADER}){_IS})(?![bu]?\\?["'])[^\s"'][^\n"']*""",
     rf"""({_NAME}{_IS})(?![bu]?\\?["'])(?:(?:bearer|basic) )?(?:[^\s"'&]|&(?![\w-]+=))+""",
-    rf"(--[\w-]{{0,40}}?{_NAME} |<{_NAME}>)[^\s'<]+",
+    rf"(--[\w-]{{0,40}}?{_NAME} |<{_NAME}>)(?:(?!</)[^\s'])+",
     r"((?:(?<!\w)-u|--user)(?: |=|', ')[^\s:']{1,80}:)[^\s']+",
     r"(\bmysql\w{0,8}\b.{0,200}?[ ']-p|\bsshpass(?: |', ')-p(?: |', ')?)[^\s',]+",
     r"(://[^\s/:@]{0,200}:)(?!\d+/)\S+(?=@)",  # up to the last @, since people paste passwords that hold one
