@@ -46,7 +46,7 @@ def consecutive_free_ports(count):
         try:
             for port in ports:
                 socket.create_server(("127.0.0.1", port)).close()
-        except (OSError, OverflowError):
+        except OSError:
             continue
         return ports
 
@@ -191,7 +191,7 @@ def test_a_gateway_with_a_password(stack, typed):
     flags = ("--port", "0", "--pushgateway", f"http://trainer:{typed}@{gateway}", "--report", "report.html")
     said = run(COMMAND, "run", *flags, script(SHORT_JOB)).stderr
     pushed = Metrics(get(Request(f"http://{gateway}/metrics", headers=header)))("operator_calls_total", operator="dot")
-    assert (pushed, "401" in said) == ((None, True) if "wrong" in typed else (1000, False))
+    assert (pushed, "HTTP Error 401" in said) == ((None, True) if "wrong" in typed else (1000, False))
     assert "s3cr" not in said + Path("report.html").read_text()
 
 

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import itertools
 import json
 import os
 import shutil
@@ -19,6 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 COMMAND = str(Path(sys.executable).with_name("mxnet-exporter"))
 _started = []
+_port_turns = itertools.count(os.getpid())
 
 
 def missing(reason):
@@ -34,8 +36,13 @@ def need(program):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """From this worker's own range. The kernel hands out ports from 32768, and multi-model-server refuses those."""
+    first = 12000 + 2500 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 8)
+    for turn in itertools.islice(_port_turns, 250):
+        port = first + 10 * (turn % 250)  # ranks take the ports that follow
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError(f"no port is free from {first} on")
 
 
 def eventually(check, seconds=20):
@@ -55,7 +62,6 @@ def eventually(check, seconds=20):
 
 
 def _failed_commands():
-    """By the words "exit status", scripts/test denies a test its second try."""
     return "".join(f"\nexit status {one.returncode} of {one.args}" for one in _started if one.poll())
 
 

@@ -2,9 +2,7 @@
 
 import json
 import os
-import random
 import shutil
-import socket
 import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -59,13 +57,6 @@ def graph_on_gpus(python, network, *options):
         return eventually(measured, 150), scrape(watch.url)
 
 
-def _low_port():
-    """multi-model-server takes none from 32768 up."""
-    while True:
-        with suppress(OSError), socket.create_server(("127.0.0.1", random.randint(20000, 32000))) as listener:
-            return listener.getsockname()[1]
-
-
 def _multi_model_server(programs, port, preload):
     need("java")
     for folder in ("model", "store"):
@@ -74,7 +65,7 @@ def _multi_model_server(programs, port, preload):
     run(programs / "model-archiver", "-f", "--model-name=m", "--model-path=model", "--handler=app:handle")
     shutil.move("m.mar", "store/m.mar")
     Path("mms.properties").write_text(
-        f"inference_address=http://127.0.0.1:{port}\nmanagement_address=http://127.0.0.1:{_low_port()}\n"
+        f"inference_address=http://127.0.0.1:{port}\nmanagement_address=http://127.0.0.1:{free_port()}\n"
         f"default_workers_per_model=2\npreload_model={str(preload).lower()}\n"
     )
     flags = "--start --foreground --model-store store --models m=m.mar --mms-config mms.properties"
@@ -84,7 +75,7 @@ def _multi_model_server(programs, port, preload):
 @contextmanager
 def model_server(kind):
     """`kind` is `gunicorn` or `multi-model-server`, and flags. Gives `watch`, whose `ask(size)` makes a request."""
-    programs, (name, *flags), port = ROOT / ".venvs/conformance/bin", kind.split(), _low_port()
+    programs, (name, *flags), port = ROOT / ".venvs/conformance/bin", kind.split(), free_port()
     need(str(programs / name))
     if name == "gunicorn":
         command = [programs / name, "-w2", f"-b127.0.0.1:{port}", "--pythonpath", SERVING, *flags, "app:flask_app()"]
