@@ -1,8 +1,8 @@
 """From spans to steps, with no MXNet. A loop is written out as words:
 
 `net:32` calls a network on 32 samples inside record(); `net:32~` calls it outside, `net:32^` inside in predict mode,
-and `@1` is a second device. `[` opens a record() block. `B` is a backward pass, `U` or `Uname=told` an update,
-`R` reads values, `W` only waits, and `F` fetches a batch.
+and `@1` is a second device. `net:35x20` gives the input's whole shape. `[` opens a record() block. `B` is a backward
+pass, `U` or `Uname=told` an update, `R` reads values, `W` only waits, and `F` fetches a batch.
 """
 
 import re
@@ -36,15 +36,14 @@ def spans_of(loop):
     spans, scope, keys = [], 0, {}
     for number, word in enumerate(loop.split(), 1):
         place = (1, number * TICK, (number + 1) * TICK, number)
-        call = re.fullmatch(r"(\w+):(\d+)(@\d)?([~^]?)", word)
+        call = re.fullmatch(r"(\w+):([\dx]+)(@\d)?([~^]?)", word)
         if word == "[":
             scope += 1
         elif call:
             key = keys.setdefault(call[1], len(keys) + 1)
             modes = {"recorded": call[4] != "~", "training": not call[4], "scope": scope}
-            spans.append(
-                Forward(*place, network=Network(key, key), shapes=((int(call[2]), 4),), device=call[3], **modes)
-            )
+            shape = tuple(map(int, call[2].split("x"))) if "x" in call[2] else (int(call[2]), 4)
+            spans.append(Forward(*place, network=Network(key, key), shapes=(shape,), device=call[3], **modes))
         elif word[0] == "U":
             name, _, told = word.partition("=")
             spans.append(Update(*place, optimizer=keys.setdefault(name, len(keys) + 1), told=int(told or 1)))
@@ -80,6 +79,19 @@ LOOPS = {
     "validation amid accumulation": (3 * ("[ net:8 B " + 3 * "net:4~ R " + "[ net:8 B U " + 2 * STEP), (9, 240, 9, 36)),
     "a token count": (5 * "[ net:32 B U=977 ", (5, 160, 0, 0)),
     "a short last batch": (3 * (4 * "[ net:32 B U=32 " + "[ net:5 B U=32 "), (15, 399, 0, 0)),
+    "a short last batch, and as many features as a whole one has samples": (
+        3 * ("[ net:64x64 B U=64 " + "[ net:17x64 B U=64 " + "net:9x64~ R "),
+        (6, 243, 3, 27),
+    ),
+    "time-major": (
+        3 * (9 * "[ net:35x20x8 B U=20 " + "[ net:35x7x8 B U=20 " + 2 * "net:35x10x8~ R "),
+        (30, 561, 6, 60),
+    ),
+    "time-major, of several lengths": (3 * "[ net:7x20 B U=20 [ net:10x20 B U=20 [ net:20x20 B U=20 ", (9, 180, 0, 0)),
+    "time-major on two devices": (5 * "[ net:35x10 net:35x10@1 B U=20 ", (5, 100, 0, 0)),
+    "one channel, told its devices": (5 * "[ net:16x1x99 net:16x1x99@1 B U=2 ", (5, 160, 0, 0)),
+    "single sentences, told their tokens": (5 * "[ net:1x9 B [ net:1x12 B U=21 ", (5, 10, 0, 0)),
+    "images, told as many as their channels": (5 * "[ net:16x3x8x8 B U=3 ", (5, 80, 0, 0)),
     "two devices": (3 * (4 * "[ net:16 net:16@1 B U " + 2 * "net:16~ net:16@1~ R "), (12, 384, 6, 192)),
     "siamese, told its pairs": (5 * "[ net:32 net:32 B U=32 ", (5, 160, 0, 0)),
     "encoder and decoder": (
@@ -135,6 +147,11 @@ LOOPS = {
 def test_a_loop(name):
     loop, expected = LOOPS[name]
     assert counts(built(spans_of(loop))) == expected
+
+
+def test_samples_are_absent_where_a_time_major_batch_looks_like_that_of_two_workers():
+    steps = built(spans_of(3 * (5 * "[ net:16x32 B U=32 " + "net:16x8~ R ")))
+    assert [step.samples for step in steps] == 18 * [None]
 
 
 @given(st.sampled_from(sorted(LOOPS)), st.data())

@@ -14,6 +14,7 @@ from ...model.window import INFERENCE, TRAIN, VALIDATION, Step
 from .batches import QUIET_SECONDS, Batch, Batches
 from .models import Models
 from .repeats import Repeats
+from .samples import Layouts
 from .spans import Backward, Explicit, Fetch, Forward, Read, Shapes, Span, Update, Urgency
 from .turns import Turns, Work, most
 from .waits import Waits
@@ -49,7 +50,7 @@ class StepBuilder:
         self._passes_since_update = 0
         self._accumulates = False
         self._steps_without_samples = 0
-        self._batched: set[int] = set()  # networks whose inputs of one axis a trainer has shown to be a batch
+        self._layouts = Layouts()
         self._last_turn: list[Work] = []
         self._steps: list[Step] = []
 
@@ -186,7 +187,7 @@ class StepBuilder:
     def _take_pass(self) -> None:
         validation, training = self._batches.sort_out()
         self._validate(validation)
-        self._work.add_pass(training, self._batched)
+        self._work.add_pass(training, self._layouts.batched)
 
     def _update(self, span: Update) -> None:
         self._passes_since_update = 0
@@ -196,8 +197,7 @@ class StepBuilder:
             self._take_pass()
         work, self._work = self._work, Work()
         work.optimizer, work.told, work.last, self._update_thread = span.optimizer, span.told, span, span.thread
-        if len(self._batched) < 1000:
-            self._batched |= work.confirmed
+        work.teach(self._layouts)
         self._train(self._turns.add(work))
         if work.optimizer == self._turns.leader:
             self._batches.step_ended(work.trained)
@@ -205,7 +205,7 @@ class StepBuilder:
     def _end_explicit_step(self, span: Explicit) -> None:
         self.is_explicit, self._passes_since_update = True, 0
         work, self._work = self._work, Work()
-        work.add_pass(self._batches.take_all(), self._batched)
+        work.add_pass(self._batches.take_all(), self._layouts.batched)
         work.last, self._update_thread = span, span.thread
         self._last_turn = [*self._turns.take_all(), work]
         self._emit(self._last_turn, TRAIN, span.samples)
@@ -219,11 +219,11 @@ class StepBuilder:
     def _validate(self, batches: Iterable[Batch]) -> None:
         for batch in batches:
             if self.is_explicit:
-                self._work.add_pass(batch.calls, self._batched)
+                self._work.add_pass(batch.calls, self._layouts.batched)
                 continue
             self._train(self._turns.settle())
             work = Work()
-            work.add_pass(batch.calls, self._batched)
+            work.add_pass(batch.calls, self._layouts.batched)
             work.last, work.fingerprint = batch.calls[-1], 0
             self._emit([work], VALIDATION)
 
@@ -241,7 +241,7 @@ class StepBuilder:
             last.phase or phase,
             int((start + self.wall_offset) * 1e6),
             self._ended_at - start,
-            most(work.samples for work in works) if samples is None else samples,
+            most(work.samples(self._layouts) for work in works) if samples is None else samples,
             shape=shape,
             size=size,
             network=next((work.fingerprint for work in works if work.optimizer == self._turns.leader), 0),

@@ -7,19 +7,46 @@ from typing import Container, NamedTuple, Sequence
 
 from .spans import Forward, Recurrence, Shapes
 
+_MOST_NETWORKS = 1000
+
 
 class Count(NamedTuple):
     likely: int | None
     # Two other readings. One of them is taken only if it is the very number that the trainer is given.
     second: int
     third: int
+    across: int = 0  # the second axis, where only the trainer can show that a sequence is time-major
 
     def plus(self, other: Count) -> Count:
         likely = None if self.likely is None or other.likely is None else self.likely + other.likely
-        return Count(likely, self.second + other.second, self.third + other.third)
+        return Count(likely, self.second + other.second, self.third + other.third, self.across + other.across)
 
     def given(self, told: int | None) -> int | None:
-        return told if told and told > 1 and told in self else self.likely
+        return told if told and told > 1 and told in self[:3] else self.likely
+
+
+class Layouts:
+    """Which axis of each network's input is its batch, as far as the numbers given to its trainer show."""
+
+    def __init__(self) -> None:
+        self.batched: set[int] = set()  # networks whose inputs of one axis are a batch
+        self._votes: Counter[int] = Counter()  # for the second axis, which a short last batch may fit by chance
+        self._time_major: set[int] = set()
+
+    def learn(self, network: int, count: Count, told: int | None) -> None:
+        if not told or told == 1 or (network not in self._votes and len(self._votes) >= _MOST_NETWORKS):
+            return
+        is_across = told == count.across != count.likely
+        self._votes[network] += 1 if is_across else -1
+        if is_across and count.likely and told % count.likely:  # a multiple may be the batch of several workers
+            self._time_major.add(network)
+        if count.likely is None and count.second == told:
+            self.batched.add(network)
+
+    def samples(self, network: int, count: Count, told: int | None) -> int | None:
+        if count.across and self._votes[network] > 0:
+            return count.across if network in self._time_major else None
+        return count.given(told)
 
 
 def fed(calls: Sequence[Forward], batched: Container[int] = ()) -> tuple[int, Count]:
@@ -55,8 +82,11 @@ def _count_of(call: Forward, hints: Sequence[int], is_batched: bool) -> Count:
     leading = first[0] if len(shapes) == 1 else Counter(shape[0] for shape in shapes).most_common(1)[0][0]
     if all(len(shape) == 1 for shape in shapes) and leading > 1 and not is_batched and recurrence != Recurrence.CELL:
         return Count(None, leading, leading)  # a batch of numbers, or the words of one sentence
-    if len(first) < 2 or recurrence == Recurrence.CELL or not (recurrence or hints):
+    if len(first) < 2 or recurrence == Recurrence.CELL:
         return Count(leading, leading, leading)
+    if not (recurrence or hints):
+        # With an axis of 1, the trainer's number may be that of tokens, or of devices.
+        return Count(leading, leading, leading, first[1] if len(first) <= 3 and min(first[:2]) > 1 else 0)
     # Either of a sequence's first two axes may be its batch.
     size = next((hint for hint in (*hints, *_hints_in(tuple(shapes))) if hint in first[:2]), None)
     if size is not None or first[0] == first[1]:

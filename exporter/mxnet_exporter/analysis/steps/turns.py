@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Container, Iterable, Iterator
 
-from .samples import Count, fed
+from .samples import Count, Layouts, fed
 from .spans import Forward, Shapes, Span
 
 _MOST_SHAPES = 8
@@ -49,17 +49,15 @@ class Work:
     def trained(self) -> frozenset[int]:
         return frozenset(network for network, recorded, _ in self.signatures if recorded)
 
-    @property
-    def confirmed(self) -> set[int]:
-        """The networks whose count was in doubt, until the trainer was given that very number."""
-        return {key for key, count in self._counts.items() if count.likely is None and count.second == self.told != 1}
+    def teach(self, layouts: Layouts) -> None:
+        for network, count in self._counts.items():
+            layouts.learn(network, count, self.told)
 
-    @property
-    def samples(self) -> int | None:
+    def samples(self, layouts: Layouts) -> int | None:
         """With no network in sight, the trainer's word is all there is."""
         if not self._counts:
             return self.told if self.told and self.told > 1 else None
-        return most(count.given(self.told) for count in self._counts.values())
+        return most(layouts.samples(network, count, self.told) for network, count in self._counts.items())
 
 
 def most(counts: Iterable[int | None]) -> int | None:
