@@ -5,7 +5,9 @@ import re
 import subprocess
 import sys
 import time
+from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 import mxnet_exporter
@@ -143,20 +145,44 @@ def test_the_scripts_files_on_our_old_descriptors_stay_open():
     assert run(sys.executable, HARM / "closed_descriptors.py").stdout == "end\n"
 
 
+@pytest.mark.parametrize("suspended", [False, True])
 @in_child
-def test_serving_goes_on_after_every_descriptor_was_closed():
+def test_serving_goes_on_after_every_descriptor_was_closed(suspended):
     exporter = mxnet_exporter.start(port=0)
     import socket
 
     exporter.flush()
+    [listener] = psutil.Process().net_connections()
     os.closerange(3, 256)
     own = socket.create_server(("127.0.0.1", 0))
+    os.dup2(own.fileno(), listener.fd)
+    if suspended:  # the kernel then begins each blocked call again, on whatever has the number by now
+        os.system("kill -STOP $PPID; sleep 0.2; kill -CONT $PPID")
     for _ in range(3):
         assert eventually(lambda: scrape(exporter.url).samples)
     with socket.create_connection(own.getsockname()):
         time.sleep(0.3)
         own.settimeout(5)
         assert own.accept()  # nobody else has taken its client
+
+
+@in_child
+def test_the_scripts_input_is_not_read_for_a_silent_client_whose_number_it_took():
+    exporter = mxnet_exporter.start(port=0)
+    import socket
+
+    def accepted():
+        return [one.fd for one in psutil.Process().net_connections() if one.raddr == client.getsockname()]
+
+    client = socket.create_connection(("127.0.0.1", urlsplit(exporter.url).port))
+    [number] = eventually(accepted)
+    time.sleep(0.5)  # its thread is then waiting
+    sender, receiver = socket.socketpair()
+    os.dup2(receiver.fileno(), number)
+    sender.send(b"the script's own")
+    client.send(b"G")
+    time.sleep(0.5)
+    assert receiver.recv(100, socket.MSG_DONTWAIT) == b"the script's own"
 
 
 @in_child

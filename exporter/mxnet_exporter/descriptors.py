@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import select
 import socket
 from socket import SocketType  # bound now, before any monkey patching
 
@@ -38,6 +39,12 @@ class OwnSocket(Descriptor):
         super().__init__(opened.fileno())
         self.socket = opened
         OWN_SOCKETS.add(self.number)
+
+    def wait_for_input(self, seconds: float) -> bool:
+        """A blocking accept or read could take the script's input, if the number became the script's meanwhile."""
+        waiting = select.poll()
+        waiting.register(self.number, select.POLLIN)
+        return bool(waiting.poll(1000 * seconds)) and self.is_ours
 
     def hang_up(self) -> None:
         """Wakes the thread that waits on it."""

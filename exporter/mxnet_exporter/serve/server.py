@@ -27,6 +27,7 @@ _MOST_CONNECTIONS = 100
 _DESCRIPTORS_FOR_EACH_CONNECTION = 8  # of the process's limit: the others are the script's
 _SILENCE_SECONDS = 10.0
 _SECONDS_BETWEEN_BINDS = 5.0
+_SECONDS_BETWEEN_CHECKS = 1.0  # of whether the script has closed the listener
 
 
 class Server:
@@ -51,6 +52,7 @@ class Server:
             except OSError as error:
                 if error.errno != errno.EADDRINUSE or candidate == last:
                     raise
+        listener.setblocking(False)
         self._listener, self._port = OwnSocket(listener), listener.getsockname()[1]
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         shown = f"[{shown}]" if ":" in shown else shown
@@ -83,7 +85,8 @@ class Server:
                 listener.close()
                 return self.listen_when_possible(self._port, 0)
             try:
-                self._take(listener.socket.accept()[0])
+                if listener.wait_for_input(_SECONDS_BETWEEN_CHECKS):
+                    self._take(listener.socket.accept()[0])
             except (OSError, RuntimeError):  # closed, or out of descriptors or threads
                 self._closed.wait(0.1)
 
@@ -114,7 +117,8 @@ class Server:
     def _serve(self, connection: OwnSocket) -> None:
         try:
             with suppress(OSError, ValueError):
-                _Handler(connection, self)
+                if connection.wait_for_input(_SILENCE_SECONDS):
+                    _Handler(connection, self)
         finally:
             self._forget(connection)
             self.health.cpu_seconds += time.thread_time()
