@@ -4,8 +4,9 @@ import json
 import os
 import shutil
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 
@@ -82,15 +83,16 @@ def model_server(kind):
     else:
         command = _multi_model_server(programs, port, preload=bool(flags))
     variables = {**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT / "exporter")}
-    variables["TEMP"] = (
-        variables.get("TMPDIR", "/tmp") if name == "gunicorn" else "/tmp"
-    )  # its sockets need a short path
 
     def ask(size):
         headers = {"Content-Type": "application/octet-stream"}
         return float(get(urllib.request.Request(f"http://127.0.0.1:{port}/predictions/m", b"%d" % size, headers)))
 
-    with open("server.log", "w") as log, watching(*command, env=variables, stdout=log, stderr=log) as watch:
+    with ExitStack() as stack:
+        # multi-model-server's sockets have fixed names, and need a short path.
+        variables["TEMP"] = stack.enter_context(TemporaryDirectory(dir="/tmp"))
+        log = stack.enter_context(open("server.log", "w"))
+        watch = stack.enter_context(watching(*command, env=variables, stdout=log, stderr=log))
         eventually(lambda: get(f"http://127.0.0.1:{port}/ping"), 90)
         watch.ask = ask
         yield watch
