@@ -171,6 +171,16 @@ def test_the_split_adds_up_and_keeps_what_was_timed(seed):
         assert found[part] == pytest.approx(seconds, abs=0.04 * now if part in ("python", "save") else 1e-6)
 
 
+@pytest.mark.parametrize(("is_seen", "need"), [(False, 1), (True, 0.08)])
+def test_sampling_slows_only_once_the_gaps_have_been_seen(is_seen, need):
+    splitter = Splitter()
+    splitter.spans += [Read(1, at / 100 + 0.0004, (at + 1) / 100) for at in range(1000)]
+    splitter.seen += [Seen(0.0002, Use("python", HERE))] * is_seen
+    for second in range(10):
+        splitter.split(second, second + 1)
+    assert splitter.need == pytest.approx(need, abs=0.002)
+
+
 @in_child
 def test_collections_are_timed_without_python_code():
     """In a child, since Hypothesis adds a callback of its own."""

@@ -28,7 +28,8 @@ def outcome_in(output):
 @pytest.mark.parametrize(
     "command", ["deepar", "bert", "bert parallel", "estimator", "bucketing", "seq2seq", "keras_cnn"]
 )
-def test_a_program(python, command):
+def test_a_program(python, command, monkeypatch):
+    monkeypatch.setenv("TIMES_AS_LONG", "4")  # a gap is unknown until its first sample, which can take a second
     name, *arguments = command.split()
     path = PROGRAMS / f"conformance/{name}.py"
     alone, job = outcome_in(run(python, path, *arguments).stdout), Watched(path, *arguments, python=python)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import random
 
 import mxnet as mx
@@ -18,7 +19,7 @@ def seed():
 
 def epochs(number):
     """The cost benchmark replaces this and `count`, to run a program for as long as it needs."""
-    return number
+    return number * int(os.environ.get("TIMES_AS_LONG", "1"))
 
 
 def count(phase, samples, bucket=None):

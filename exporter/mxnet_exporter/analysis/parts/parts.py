@@ -21,7 +21,7 @@ _ROUNDING_SECONDS = 1e-3
 
 class Parts:
     def __init__(self, sites: Sites, loop: Loop) -> None:
-        self.need = 1.0  # for samples, which is less where spans explain most of the time
+        self.need = 1.0  # for samples
         self._sites, self._loop, self._splitter = sites, loop, Splitter()
         self._split_until, self._phase, self._has_overrun = 0.0, "", False
 
@@ -38,7 +38,7 @@ class Parts:
         splitter.seen += (self._seen(sample) for sample in samples if sample.stack)
         splitter.collections += ((one.start, one.end) for one in collections)
         window.vitals.spent = [*self._split_steps(window), *self._split_overrun(window)]
-        self.need = 0.0 if window.idle else min(2 * splitter.untimed_share + 1e-3, 1.0)
+        self.need = 0.0 if window.idle else splitter.need
 
     def _seen(self, sample: Sample) -> Seen:
         """Python that held the GIL is seen only once it has let go, so the stack may be that of what came after."""

@@ -17,6 +17,7 @@ from ..steps.spans import Backward, Fetch, Forward, Read, Span, Update
 
 _SHORT, _LONG = 0.002, 0.05  # gaps of unlike lengths seldom hold the same work
 _MOST_HELD = 100_000
+_TOLERATED_UNKNOWN = 0.02
 _REMEMBERED = 12  # samples of each stratum, for a stretch in which it gets none
 _TIMED: dict[Hashable, Use] = {
     Fetch: Use(DATA),
@@ -36,8 +37,13 @@ class Splitter:
         self.spans: deque[Span] = deque(maxlen=_MOST_HELD)
         self.seen: deque[Seen] = deque(maxlen=_MOST_HELD)
         self.collections: deque[tuple[float, float]] = deque(maxlen=_MOST_HELD)
-        self.untimed_share = 1.0  # recent, between the spans
+        self._untimed_share, self._unknown_share = 1.0, 0.0  # recent; the first is of the time between the spans
         self._memory: defaultdict[_Stratum, deque[Use]] = defaultdict(lambda: deque(maxlen=_REMEMBERED))
+
+    @property
+    def need(self) -> float:
+        """For samples, from 0 to 1. It falls where spans explain most of the time, once the rest has been seen."""
+        return min(2 * self._untimed_share + self._unknown_share / _TOLERATED_UNKNOWN + 1e-3, 1.0)
 
     def split(self, start: float, end: float) -> dict[Use, float]:
         """The seconds add up to the stretch. Stretches must come in order."""
@@ -59,15 +65,16 @@ class Splitter:
                 now = finish
                 if event < now:
                     event = self._settle(now, (kind, 0), seconds, samples, spent)
-        if end > start:
-            share = sum(length for (_, is_gap), length in seconds.items() if is_gap) / (end - start)
-            self.untimed_share += min(end - start, 0.6) * (share - self.untimed_share)
         for stratum, uses in samples.items():
             self._memory[stratum].extend(uses)
         for stratum, length in seconds.items():
             uses_of_it = samples.get(stratum) or self._remembered(stratum)
             for use in uses_of_it if length > 0 else ():
                 spent[use] += length / len(uses_of_it)
+        if end > start:
+            weight, untimed = min(end - start, 0.6), sum(length for (_, is_gap), length in seconds.items() if is_gap)
+            self._untimed_share += weight * (untimed / (end - start) - self._untimed_share)
+            self._unknown_share += weight * (spent.get(Use(UNKNOWN), 0) / (end - start) - self._unknown_share)
         return spent
 
     def _next_event(self) -> float:
