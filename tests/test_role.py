@@ -22,8 +22,9 @@ def calls(gaps, thread=MAIN, loader=False):
         now += 0.01
 
 
-def steps_of(spans, listens=False, window=5):
+def steps_of(spans, listens=False, window=5, has_optimizer=False):
     role, builder, steps, spans = Role(MAIN), StepBuilder(), [], list(spans)
+    role.has_optimizer = has_optimizer
     for first in range(0, len(spans), window):
         own = spans[first : first + window]
         urgency = Urgency.FINAL if first + window >= len(spans) else Urgency.ROUTINE
@@ -44,3 +45,21 @@ def test_a_servers_time_is_that_of_its_calls_whatever_the_traffic(gaps, window, 
 )
 def test_with_no_port_the_gaps_decide(gaps, loader, are_requests):
     assert [step.is_request for step in steps_of(calls(gaps, loader=loader))] == [are_requests] * 40
+
+
+@pytest.mark.parametrize(
+    ("gaps", "are_requests"),
+    [([0.0005] * 400, False), ([0.05] * 40, True), ([0.8] * 40, True), ([60] * 3, True)],
+    ids=["validation", "steady traffic", "light traffic", "rare requests"],
+)
+@pytest.mark.parametrize("window", [1, 7])
+def test_with_a_port_and_an_optimizer_that_is_unused_so_far_the_gaps_decide(gaps, are_requests, window):
+    steps = steps_of(calls(gaps), listens=True, window=window, has_optimizer=True)
+    assert [step.is_request for step in steps] == [are_requests] * len(gaps)
+
+
+def test_a_request_from_before_the_port_was_seen_is_one():
+    role, [call] = Role(MAIN), calls([0])
+    role.has_optimizer = True
+    assert not role.sort([call], False, call.ready, Urgency.ROUTINE)
+    assert role.sort([], True, call.ready + 1.5, Urgency.ROUTINE) == [call] and call.is_request

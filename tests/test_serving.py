@@ -274,3 +274,26 @@ for _ in range(20):
     }
     [profile] = watched(sys.executable, script(SET_UP + requests[way])).profiles
     assert profile["live"]["serving"] and not profile["phases"] and profile["models"][0]["inferences"] == 20
+
+
+def test_validation_before_training_is_no_traffic_though_a_port_is_open():
+    program = """
+s, trainer, large = listen(), mx.gluon.Trainer(net.collect_params(), "sgd"), mx.nd.ones((400000, 2))
+count, until = 0, time.monotonic() + 4
+while time.monotonic() < until:
+    net(large).asnumpy(); count += 1
+with mx.autograd.record(): loss = net(x)
+loss.backward(); trainer.step(2); print(count)"""
+    done = watched(sys.executable, script(SET_UP + program))
+    [profile] = done.profiles
+    assert {one["phase"]: one["steps"] for one in profile["phases"]} == {"validation": int(done.stdout), "train": 1}
+    assert not profile["models"]
+
+
+def test_a_server_with_an_unused_trainer_has_inferences():
+    program = """
+s, trainer = listen(), mx.gluon.Trainer(net.collect_params(), "sgd")
+for pause in [3, *[0.1] * 19]:
+    net(x).asnumpy(); time.sleep(pause)"""
+    [profile] = watched(sys.executable, script(SET_UP + program)).profiles
+    assert not profile["phases"] and profile["models"][0]["inferences"] == 20

@@ -10,6 +10,7 @@ _PATIENCE_SECONDS = 2.0  # for the first calls of a process that does not train
 _SHORTEST_GAP_SECONDS = 0.002
 _GAPS, _GAPS_SECONDS, _GAPS_SHARE = 3, 0.1, 0.3  # of the time, which a loop over data would not leave unused
 _FIRST_CALLS = 2  # set-up may follow them
+_SILENCE_SECONDS = 1.0  # no loop leaves that long between its calls
 
 
 class _Pace:
@@ -18,6 +19,7 @@ class _Pace:
     def __init__(self) -> None:
         self.first_at = self._last_at = self._free_since = self._gap_seconds = 0.0
         self._calls = self._gaps = 0
+        self._was_silent = False
 
     def add(self, call: Forward, is_next_batch: bool) -> None:
         self._calls += 1
@@ -26,7 +28,15 @@ class _Pace:
             self.first_at = call.start
         elif self._free_since and gap > _SHORTEST_GAP_SECONDS and not is_next_batch:
             self._gaps, self._gap_seconds = self._gaps + 1, self._gap_seconds + gap
+        self._was_silent = self.has_waited(call.start)
         self._free_since, self._last_at = call.ready, call.end
+
+    def has_waited(self, now: float) -> bool:
+        return self._was_silent or 0 < self._free_since < now - _SILENCE_SECONDS
+
+    @property
+    def is_known(self) -> bool:
+        return self._calls >= _FIRST_CALLS + _GAPS
 
     @property
     def is_set_by_others(self) -> bool:
@@ -64,15 +74,24 @@ class Role:
                 if kind is not Read:
                     self._note(span)
         self._listened = listens
-        if self.has_inferred and self.trains:
-            self.serves |= listens and not self._listened_in_training and not self._fed
-        elif self.has_inferred:
-            self.serves |= listens or self._off_the_loop or self._pace.is_set_by_others
-        is_undecided = self.has_inferred and not (self.serves or self.trains)
-        if is_undecided and urgency == Urgency.ROUTINE and now - self._pace.first_at < _PATIENCE_SECONDS:
+        is_undecided = self.has_inferred and self._decide(listens, now)
+        if is_undecided and not self.serves and urgency == Urgency.ROUTINE:
             return []
         self.is_loop = not self.serves and (self.is_loop or self.trains or self.has_inferred)
         return self._release()
+
+    def _decide(self, listens: bool, now: float) -> bool:
+        """Sets `serves` if there are grounds. True if it is worth waiting for some."""
+        is_driven = self._off_the_loop or self._pace.is_set_by_others
+        is_early = now - self._pace.first_at < _PATIENCE_SECONDS
+        if not self.trains:
+            self.serves |= listens or is_driven
+            return is_early
+        may_serve = listens and not self._listened_in_training and not self._fed
+        # Before its first training it may only be validating, with a port open for a debugger or a dashboard.
+        self.serves |= may_serve and (self._has_trained or is_driven or self._pace.has_waited(now))
+        # A port is seen only at the next tick.
+        return (is_early and not (self._has_trained or self._fed)) or (may_serve and not self._pace.is_known)
 
     def _note(self, span: Span) -> None:
         if type(span) is Fetch:
