@@ -64,6 +64,7 @@ class Role:
 
     def sort(self, spans: Sequence[Span], listens: bool, now: float, urgency: Urgency) -> list[Span]:
         """Marks the calls that are requests, and returns the spans for the step builder."""
+        had_inferred = self.has_inferred
         for span in spans:
             kind = type(span)
             # A server may compute gradients too, to explain an answer.
@@ -74,13 +75,13 @@ class Role:
                 if kind is not Read:
                     self._note(span)
         self._listened = listens
-        is_undecided = self.has_inferred and self._decide(listens, now)
+        is_undecided = self.has_inferred and self._decide(listens, now, not had_inferred)
         if is_undecided and not self.serves and urgency == Urgency.ROUTINE:
             return []
         self.is_loop = not self.serves and (self.is_loop or self.trains or self.has_inferred)
         return self._release()
 
-    def _decide(self, listens: bool, now: float) -> bool:
+    def _decide(self, listens: bool, now: float, has_just_begun: bool) -> bool:
         """Sets `serves` if there are grounds. True if it is worth waiting for some."""
         is_driven = self._off_the_loop or self._pace.is_set_by_others
         is_early = now - self._pace.first_at < _PATIENCE_SECONDS
@@ -90,8 +91,9 @@ class Role:
         may_serve = listens and not self._listened_in_training and not self._fed
         # Before its first training it may only be validating, with a port open for a debugger or a dashboard.
         self.serves |= may_serve and (self._has_trained or is_driven or self._pace.has_waited(now))
-        # A port is seen only at the next tick.
-        return (is_early and not (self._has_trained or self._fed)) or (may_serve and not self._pace.is_known)
+        if may_serve:
+            return is_early or not self._pace.is_known
+        return has_just_begun and not (self._has_trained or self._fed)  # a port is seen only at the next tick
 
     def _note(self, span: Span) -> None:
         if type(span) is Fetch:
