@@ -156,14 +156,20 @@ def test_a_request_for_the_graph_reaches_the_trainer(stack):
 
 def as_user(uid, role, spool):
     """Imports first: this checkout need not be readable by that user."""
+    import ctypes
     import encodings.idna  # noqa: F401
+    import pkgutil
 
-    from mxnet_exporter import session  # noqa: F401
     from mxnet_exporter.cli import main
+    from mxnet_exporter.job.native import LIBRARY
 
+    for module in pkgutil.walk_packages(mxnet_exporter.__path__, "mxnet_exporter."):
+        if not module.name.endswith(("__main__", "libtimer", "demo_models")):
+            __import__(module.name)
     if role == "trainer":
         import mxnet  # noqa: F401
-        import pynvml  # noqa: F401
+
+        ctypes.CDLL(LIBRARY)
     os.chdir("/")
     os.umask(0o022)
     os.setgid(uid)
