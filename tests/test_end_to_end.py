@@ -4,7 +4,9 @@ import json
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
+from statistics import median
 
 import pytest
 
@@ -129,11 +131,14 @@ def test_a_real_slowdown_reaches_alertmanager_by_name(stack, fault, alert, recei
             return verdict["causes"] and verdict["advice"]
 
         events = get_json(f"{url}/trace.json?anomaly={anomaly['trace']}")["traceEvents"]
-        slowest = max(
-            (event for event in events if event["name"] == named and "args" in event), key=lambda event: event["dur"]
-        )
+        durations = defaultdict(list)
+        for event in events:
+            if event["name"] == named and "args" in event:
+                durations[event["args"]["layer"]].append(event["dur"] / 1e6)
+        typical = {layer: median(each) for layer, each in durations.items()}  # a stall can make any one call longest
+        assert max(typical, key=typical.get) == anomaly["layer"] == "stage1_depthwise0"
+        assert typical["stage1_depthwise0"] > 5 * anomaly["baseline_seconds"]
         assert "from float32 to float64" in eventually(advice, 30)
-        assert slowest["args"]["layer"] == anomaly["layer"] == "stage1_depthwise0"
         get(f"{url}/baseline", data=b"")
         assert "mxnet_operator_slowdown_ratio" not in get(f"{url}/metrics")
 
