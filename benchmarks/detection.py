@@ -1,57 +1,87 @@
 """Scores the detector on the corpus: detection.py [--half tuning|held-out] [JOB...]
 
-Each recording is played for ten minutes as it is, and then once with each fault of faults.py, which begins in the
-second minute.
-With --overloaded it plays the recordings of an overloaded machine, and those without a fault from 12 places each.
+Each recording is played as it is, and then once with each fault of faults.py, which begins in the second minute.
 """
 
 import argparse
+import logging
 import random
 from collections import Counter, defaultdict
 from multiprocessing import Pool
 from statistics import median
 
 import corpus
-from faults import LASTING, LAYER, RARE, faults_for, is_about
-from replay import WARM_UP, replay
+from faults import LASTING, LAYER, RARE, faults_for, is_about, sites_in, slowed_by
+from mxnet_exporter.analysis.detect import numbers
+from mxnet_exporter.log import logger
+from replay import WARM_UP, Player, in_a_fork, library
 
-HEALTHY_SECONDS = 600
-FALSE, SECOND, ECHOES = "false verdicts", "second verdicts", "echoes"
+FALSE, SECOND, ECHOES, MISSES = "false verdicts", "second verdicts", "echoes", "misses"
+ONSET, AFTERMATH = 60, 45  # seconds. The second is for any other verdict, once the fault is named.
 
 
-def false_verdicts(name, starts, seconds=HEALTHY_SECONDS):
-    """The recording is begun at `starts` places, so that other steps are traced."""
-    recording, found = corpus.load(name), []
-    first, rest = recording.steps[:WARM_UP], recording.steps[WARM_UP:]
-    for cut in (start * len(rest) // starts for start in range(starts)):
-        recording.steps = first + rest[cut:] + rest[:cut]
-        verdicts = replay(recording, None, 0, seconds).verdicts
-        found += (f"{name} from step {cut}: {verdict}" for verdict in verdicts.items())
+def standing_in(snapshot):
+    """A larger input is information."""
+    return {(one.pattern, one.operator): one for one in snapshot.detection.standing if one.pattern != "larger_input"}
+
+
+def healthy(player, seconds):
+    """An echo is a verdict on spikes that comes only once a lap has repeated the recording's real ones."""
+    lap, found = sum(turn.spans[-1][2] for turn in player.recording.turns) / 1e6, {}
+    while player.now < seconds:
+        for key, anomaly in standing_in(player.play()).items():
+            found.setdefault(
+                key, (ECHOES if key[0] == "intermittent" and player.now > lap + 2 else FALSE, anomaly.text)
+            )
     return found
 
 
-def score(name, most_of_a_kind=None, healthy_seconds=HEALTHY_SECONDS):
+def planted(player, fault, sites, onset, known):
+    """Gives the seconds until it was named, or None; and any other verdicts."""
+    while player.now < onset:
+        player.play()
+    player.plant(fault, slowed_by(fault, sites))
+    began, delay, seen, was_listed = player.now, None, {}, False
+    end = began + (60 if fault.kind in (LASTING, LAYER) else 300)
+    while player.now < end or (fault.kind == RARE and len(player.faulty_marks) < 4):
+        snapshot = player.play()
+        was_listed |= any(one.step in player.faulty_steps(1) for one in snapshot.detection.recent)
+        for key, anomaly in standing_in(snapshot).items():
+            if key not in known and key not in seen:
+                seen[key] = anomaly
+                if delay is None and is_about(fault, anomaly, sites) and is_in_time(fault, anomaly, player, was_listed):
+                    delay, end = player.now - began, player.now + AFTERMATH
+    return delay, [f"{one.pattern}: {one.text}" for one in seen.values()]
+
+
+def is_in_time(fault, anomaly, player, was_listed):
+    if fault.kind == RARE:
+        return was_listed and anomaly.step in player.faulty_steps(3)
+    return fault.kind not in (LASTING, LAYER) or anomaly.pattern == "lasting"
+
+
+def score(name, most_of_a_kind=None, healthy_seconds=600):
     """Gives, for each kind of fault, the seconds until each was named, or None; and the verdicts that were wrong."""
-    recording, dice, results, tried = corpus.load(name), random.Random(name), defaultdict(list), Counter()
-    healthy = replay(recording, None, 0, healthy_seconds)
-    results[FALSE] += (f"{name}: {verdict}" for verdict in healthy.verdicts.items())
-    results[ECHOES] += (f"{name}: {key}" for key in healthy.echoes)
-    faults = faults_for(recording)
+    library()
+    return in_a_fork(_score, name, most_of_a_kind, healthy_seconds)
+
+
+def _score(name, most_of_a_kind, healthy_seconds):
+    logger.setLevel(logging.ERROR)
+    player, dice = Player(corpus.load(name), WARM_UP), random.Random(name)
+    results, tried, known = defaultdict(list), Counter(), healthy(player, ONSET)
+    known = {**in_a_fork(healthy, player, healthy_seconds), **known}
+    for kind, text in known.values():
+        results[kind].append(f"{name}: {text}")
+    sites = sites_in(player)
+    faults = faults_for(player, sites) if most_of_a_kind != 0 else []
     for fault in dice.sample(faults, len(faults)):
         tried[fault.kind] += 1
-        if most_of_a_kind and tried[fault.kind] > most_of_a_kind:
-            continue
-        limit = 120 if fault.kind in (LASTING, LAYER) else 300
-        outcome = replay(recording, fault, dice.uniform(60, 120), limit, healthy.echoes)
-        named = [found for key, found in outcome.verdicts.items() if is_about(fault, *key) and found[0] >= 0]
-        if fault.kind == RARE:  # counted from the first, and standing by the third
-            named = [found for found in named if found[1] <= 3 and outcome.first_counted_after <= 1]
-        results[fault.kind].append(named[0][0] if named else None)
-        others = outcome.verdicts.keys() - healthy.verdicts.keys()
-        if len(others) > 1 or any(not is_about(fault, *key) for key in others):
-            results[SECOND].append(f"{name}: {tuple(fault)} gave {outcome.verdicts}")
-        elif not named:
-            results["misses"].append(f"{name}: {tuple(fault)}, with {outcome.traced_share:.1%} traced")
+        if not most_of_a_kind or tried[fault.kind] <= most_of_a_kind:
+            delay, verdicts = in_a_fork(planted, player, fault, sites, ONSET + dice.uniform(0, 10), known)
+            results[fault.kind].append(delay)
+            if delay is None or len(verdicts) > 1:
+                results[MISSES if delay is None else SECOND].append(f"{name}: {tuple(fault)} gave {verdicts}")
     return results
 
 
@@ -60,7 +90,8 @@ def row(title, parts, kinds):
     for kind in kinds:
         delays = [delay for part in parts for delay in part[kind]]
         named = [delay for delay in delays if delay is not None]
-        cells.append(f"{len(named)}/{len(delays)}" * bool(delays) + (f", {median(named):.0f} s" if named else ""))
+        times = f", {median(named):.0f} s, at most {max(named):.0f}" if named else ""
+        cells.append(f"{len(named)}/{len(delays)}" * bool(delays) + times)
     wrong = (str(sum(len(part[kind]) for part in parts)) for kind in (SECOND, FALSE, ECHOES))
     return f"| {' | '.join([title, *cells, *wrong])} |"
 
@@ -70,17 +101,17 @@ if __name__ == "__main__":
     parser.add_argument("jobs", nargs="*", default=corpus.JOBS)
     parser.add_argument("--half", choices=("tuning", "held-out"), default="held-out")
     parser.add_argument("--most", type=int, help="faults of each kind in a recording")
+    parser.add_argument("--healthy", type=float, default=600, help="seconds of each recording with no fault")
+    parser.add_argument("--overloaded", action="store_true", help="play the recordings of an overloaded machine")
+    parser.add_argument("--set", action="append", default=[], help="NAME=VALUE of numbers.py, to take a rule out")
     parser.add_argument("--verbose", action="store_true")
-    parser.add_argument("--overloaded", action="store_true")
     given = parser.parse_args()
+    vars(numbers).update((name, float(value)) for name, value in (one.split("=") for one in given.set))
     recordings = (corpus.overloaded_names if given.overloaded else corpus.names)(given.half)
     names = [name for name in recordings if name.split(".")[0] in given.jobs]
     with Pool() as pool:
-        parts = pool.starmap(score, [(name, given.most) for name in names], chunksize=1)
-        if given.overloaded:
-            for part, found in zip(parts, pool.starmap(false_verdicts, [(name, 12) for name in names])):
-                part[FALSE] = found
-    notes = (FALSE, SECOND, ECHOES, "misses")
+        parts = pool.starmap(score, [(name, given.most, given.healthy) for name in names], chunksize=1)
+    notes = (FALSE, SECOND, ECHOES, MISSES)
     kinds = sorted({kind for part in parts for kind in part} - set(notes))
     print(f"| {' | '.join(['recording', *kinds, SECOND, FALSE, ECHOES])} |")
     print(*(row(name, [part], kinds) for name, part in zip(names, parts)), row("all", parts, kinds), sep="\n")

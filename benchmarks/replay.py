@@ -1,110 +1,149 @@
-"""Plays a recorded run to the detector, a second at a time, with as many single calls as the timer's budget gives."""
+"""Plays a recording over and over, with no waiting. Its calls go through the timer's own code, its events through the
+job's own writer, and the tape that they fill is read as `watch` reads one. Only MXNet and the clock are left out.
+"""
 
+import ctypes
 import itertools
-from collections import defaultdict
-from typing import NamedTuple
+import os
+import pickle
+import subprocess
+import tempfile
+import traceback
+from array import array
+from collections import Counter
+from ctypes import c_double, c_uint64
+from functools import lru_cache
+from pathlib import Path
 
-from msgspec import structs
+from corpus import HERE, ROUNDING
+from jobs import ROOT
+from mxnet_exporter.analysis.live.follower import Follower
+from mxnet_exporter.analysis.tape.reading import HostReading, Options
+from mxnet_exporter.analysis.tape.tables import STAMP
+from mxnet_exporter.job.events import Events
+from mxnet_exporter.job.native import Native, Portable
+from mxnet_exporter.job.tape import Tape
+from mxnet_exporter.spool.tape_reader import TapeReader
 
-from faults import is_about, planter
-from mxnet_exporter.analysis.detect.detector import Detector
-from mxnet_exporter.analysis.detect.judging import Judging
-from mxnet_exporter.analysis.live.counting import untraced_rows
-from mxnet_exporter.analysis.tape.ring import CallBudget
-from mxnet_exporter.model.records import Call, Row
-from mxnet_exporter.model.report import INTERMITTENT, LARGER_INPUT
-from mxnet_exporter.model.window import STEP_MARK, Window
-
-AFTERMATH = 60  # seconds for which a replay goes on, once its fault is named, to see any second verdict
-FIRST_WINDOW = 0.1  # seconds of steps, since a job spends most of its first window starting
-WARM_UP = 10  # recorded steps that are played only once
+WARM_UP = 10  # turns that are played only once
+_ON_WITH_LAYERS, _SPOOL_LIMIT = 5, 200e6
 
 
-class Outcome(NamedTuple):
-    verdicts: dict  # by operator and device: seconds since the fault began, faulty steps until then, and the pattern
-    first_counted_after: float  # faulty steps
-    traced_share: float  # of the steps
-    echoes: set  # spikes that got a verdict only because each lap repeats the recording's real stalls
+@lru_cache(maxsize=None)
+def library():
+    """It has one tape, so a process can have one player."""
+    sources = ROOT / "exporter/mxnet_exporter/job/c"
+    with tempfile.TemporaryDirectory() as folder:
+        files = [HERE / "feed.c", *(sources / f"{name}.c" for name in ("record", "pace", "tables"))]
+        subprocess.run(
+            ["cc", "-O2", "-shared", "-fPIC", "-I", sources, *files, "-o", f"{folder}/feed", "-lm"], check=True
+        )
+        built = ctypes.CDLL(str(Path(folder, "feed")))
+    built.feed_calls.restype, built.feed_calls.argtypes = (
+        c_double,
+        [*[c_uint64] * 3, ctypes.c_char_p, c_double, c_double],
+    )
+    return built
+
+
+def in_a_fork(work, *arguments):
+    """What it does to a player is undone."""
+    reading, writing = os.pipe()
+    child = os.fork()
+    if not child:
+        try:
+            with open(writing, "wb") as pipe:
+                pickle.dump(work(*arguments), pipe)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        data = pipe.read()
+    os.waitpid(child, 0)
+    return pickle.loads(data)
+
+
+class Fed(Native):
+    def __init__(self):
+        Portable.__init__(self, "")
+        self.library = library()
+
+    def move_tape(self, *_):
+        pass
+
+
+def as_tuples(value):
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
 
 
 class Player:
-    def __init__(self, recording, fault, onset):
-        self.recording, self.fault, self.onset = recording, fault, onset
-        self.planted = fault and planter(recording, fault)
-        self.indices = itertools.chain(range(WARM_UP), itertools.cycle(range(WARM_UP, len(recording.steps))))
-        self.now = self.number = self.steps_since_onset = self.faulty_steps = 0
-        self.began = None
+    def __init__(self, recording, first_turn=WARM_UP):
+        self.recording, self.status, self.follower = recording, recording.status, Follower()
+        self.status.began, self.status.started, self.status.options = 0.0, 0.0, Options(rank="0")
+        self.tape = tape = Tape(Fed(), _SPOOL_LIMIT)
+        tape.begin_in_memory()
+        for at, data in recording.tables:
+            tape.memory[at : at + len(data)] = data
+        library().feed_load(recording.sites, recording.inputs, recording.times, recording.stalls, c_double(ROUNDING))
+        library().timer_set_state(_ON_WITH_LAYERS)
+        self.now, self.fault, self.faulty_marks = 0.0, None, []
+        self._events, self._reader = Events(tape), TapeReader("", lambda size, at: bytes(tape.memory[at : at + size]))
+        self._facts, self._stamps, self._waits = list(map(as_tuples, recording.facts)), [], Counter()
+        self._firsts = [0, *itertools.accumulate(turn.calls for turn in recording.turns)]
+        laps = itertools.cycle(range(WARM_UP, len(recording.turns)))
+        self._order = itertools.chain(range(WARM_UP), itertools.islice(laps, first_turn - WARM_UP, None))
+        self._has_updates, self._steps = any(facts[0] == "update" for facts in self._facts), 0
+        self.own = array(
+            "d", (ROUNDING ** (whole - stall) / 1e7 for whole, stall in zip(recording.times, recording.stalls))
+        )
+        on_cpu = not any(tape.counts.devices[at].context >> 16 == 2 for at in range(tape.counts.device_count))
+        self._stretch = sum(ROUNDING**whole / 1e7 for whole in recording.times) / sum(self.own) if on_cpu else 1.0
 
-    def play(self, seconds):
-        """Each step comes with its start."""
-        played, end = [], self.now + 1e6 * seconds
-        while self.now < end:
-            index = self.index = next(self.indices)
-            one = self.recording.steps[index]
-            if self.fault and self.now >= 1e6 * self.onset:
-                self.began = self.began or self.now
-                if not self.steps_since_onset % self.fault.every:
-                    one, self.faulty_steps = self.planted(index), self.faulty_steps + 1
-                self.steps_since_onset += 1
-            self.number += 1
-            played.append((self.now, structs.replace(one.step, number=self.number, mark=self.number), one))
-            self.now += one.length
-        return played
+    def plant(self, fault, sites):
+        self.fault, self._steps = fault, 0
+        self._slow_sites = bytes(site in sites for site in range(self.tape.sizes.sites))
 
-    def calls(self, played):
-        kinds, calls = self.recording.kinds, []
-        for began, step, one in played:
-            squeeze = min((one.length - 2) / (sum(one.durations) + 1), 1.0)
-            starts = one.starts or (int(squeeze * sum_) for sum_ in itertools.accumulate([0, *one.durations]))
-            for kind, start, duration in zip(one.kinds, starts, one.durations):
-                calls.append(Call(began + min(max(start, 0) + 1, one.length - 1), duration, *kinds[kind]))
-            calls.append(Call(began + one.length, 1, f"{STEP_MARK}{step.number}", "cpu/0"))
-        return calls
+    def faulty_steps(self, most):
+        """The numbers that the reader has given the first ones."""
+        steps = self.follower.run._analysis._marked._steps
+        return [steps[mark].number for mark in self.faulty_marks[:most] if mark in steps]
 
-    def rows(self, played):
-        by_name = defaultdict(list)
-        for _, _, one in played:
-            for kind, duration in zip(one.kinds, one.durations):
-                by_name[self.recording.kinds[kind][0]].append(duration)
-        return [Row("operator", name, len(each), sum(each) / 1e6, 0, max(each) / 1e6) for name, each in by_name.items()]
+    def play(self):
+        """Until the next reading. Returns the snapshot."""
+        due, follower = int(self.now) + 1, self.follower
+        while self.now < due:
+            self._play_turn(next(self._order))
+        self._events.note(("tick", 0, 0, 0.0, not self._has_updates, (), 0.0, 0.0, False), self.now, self.now)
+        reading = self._reader.read(self.status, False)
+        reading.time = reading.wall_time = self.now
+        reading.stamps, self._stamps = b"".join(self._stamps), []
+        reading.host = HostReading(self.now, threads={one: (0, 1000 * wait) for one, wait in self._waits.items()})
+        follower.add(reading)
+        follower.info.rank = "0"
+        follower.fold(lambda _: None)
+        self._events.keep_from = follower.cursor.oldest_segment(self.tape.sizes)
+        snapshot = follower.run.snapshot
+        assert not [health.message for health in snapshot.sources.values() if health.errors]
+        return snapshot
 
-    def wait_samples(self, played):
-        """A window ends with a reading, which here is the next one that was recorded."""
-        samples, later = [(played[0][0], 0)], self.recording.steps[self.index + 1 : self.index + 50]
-        for began, _, one in played:
-            samples += ((began + moment, samples[-1][1] + waited) for moment, waited in one.waits)
-        return [*samples, (self.now, samples[-1][1] + next((one.waits[0][1] for one in later if one.waits), 0))]
-
-
-def replay(recording, fault=None, onset=60, seconds=300, echoes=()):
-    """`echoes` are those of the replay without a fault. They count neither for the detector nor against it."""
-    player, detector, budget = Player(recording, fault, onset), Detector.create(), CallBudget()
-    judging, outcome, traced_steps, end = Judging(detector), Outcome({}, float("inf"), 0.0, set()), 0, onset + seconds
-    while player.now < 1e6 * end:
-        began = player.now
-        played = player.play(1.0 if began else FIRST_WINDOW)
-        length, steps = (player.now - began) / 1e6, [step for _, step, _ in played]
-        count = sum(len(one.kinds) + 1 for *_, one in played)
-        granted = budget.grant(count, len(steps), length, detector.wants_trace())
-        window = Window(1, None, 0, player.now / 1e6, player.now / 1e6, length, "running", recorded_seconds=length)
-        window.steps, window.traced, window.partly_traced = steps, granted > 0, 0 < granted < count
-        window.cpu_wait, window.wait_samples = sum(one.other_wait for *_, one in played), player.wait_samples(played)
-        calls = player.calls(played[-(granted * len(played) // count + 2) :])[-granted:] if granted else []
-        marks = [*(call.name for call in calls if call.name.startswith(STEP_MARK)), f"{STEP_MARK}{steps[-1].number}"]
-        judging.learn_steps(window)
-        rows = untraced_rows(player.rows(played), calls) if granted < count else []
-        traced_steps += len(judging.add(window, rows, marks, calls))
-        detector.expire(window.elapsed)
-
-        if fault and fault.operator in detector.slow_calls and player.faulty_steps < outcome.first_counted_after:
-            outcome = outcome._replace(first_counted_after=player.faulty_steps)
-        for verdict in detector.verdicts():
-            excess, delay = verdict.excess, (player.now - (player.began or 1e6 * onset)) / 1e6
-            key = excess.operator, None if excess.operator else excess.device
-            is_spikes = verdict.pattern == INTERMITTENT
-            if is_spikes and not fault and player.number > len(recording.steps):
-                outcome.echoes.add(key)
-            elif verdict.pattern != LARGER_INPUT and not (is_spikes and key in echoes):
-                outcome.verdicts.setdefault(key, (round(delay), player.faulty_steps, verdict.pattern))
-                end = min(end, player.now / 1e6 + AFTERMATH) if fault and is_about(fault, *key) else end
-    return outcome._replace(traced_share=traced_steps / player.number)
+    def _play_turn(self, index):
+        """What its calls lose delays its last span, and all that follows."""
+        turn, fault, began = self.recording.turns[index], self.fault, self.now
+        is_slow = bool(fault) and not self._steps % fault.every
+        slow, ratio = (self._slow_sites, fault.ratio) if is_slow else (None, 1)
+        first, length = self._firsts[index], max(turn.spans[-1][2], 1) / 1e6
+        delay = library().feed_calls(first, turn.calls, round(1e9 * began), slow, ratio, self._stretch) / 1e9
+        delay = length * (ratio - 1) if is_slow and fault.slows_all else delay
+        for facts, start, end in turn.spans[:-1]:
+            self._events.note(self._facts[facts], began + start / 1e6, began + end / 1e6)
+        facts, self.now = self._facts[turn.spans[-1][0]], began + length + delay
+        mark = self._events.note(facts, min(began + turn.spans[-1][1] / 1e6, self.now), self.now)
+        library().timer_mark(None, c_uint64(mark))
+        self._stamps.append(STAMP.pack(mark, round(1e9 * (began + turn.passed / 1e6 + delay))))
+        for thread, wait in turn.waits.items():  # a longer step also waits longer for a core
+            self._waits[thread] += round(wait * (1 + (ratio > 1) * delay / length))
+        if facts[0] == "update" or not self._has_updates:
+            self._steps += 1
+            self.faulty_marks += [mark] * is_slow

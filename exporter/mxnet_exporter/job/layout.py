@@ -6,7 +6,8 @@ from typing import Any, Dict, List, NamedTuple, Tuple
 MAGIC, VERSION = b"MXNETAPE", 2
 RUNNING, FINISHED, FAILED = range(3)
 DIRECTIONS = ("cpu_to_cpu", "cpu_to_gpu", "gpu_to_cpu", "within_gpu", "gpu_to_gpu")
-RECORD_BYTES = {"operators": 1048, "sites": 192, "inputs": 32, "ring": 32, "stamps": 24, "heap": 1}
+RECORD_BYTES = {"operators": 1048, "sites": 152, "inputs": 32, "ring": 32, "stamps": 16, "heap": 1}
+RECORD_BYTES.update(paces=32, slow_calls=24)
 STATUS_BYTES = 8192  # it is there twice, so that one copy is always whole
 SMALLEST_BYTES = 100_000
 
@@ -33,6 +34,14 @@ class Sizes(NamedTuple):
     heap: int = 6 << 20
     segments: int = _FEWEST_SEGMENTS  # of events
     segment_bytes: int = 0
+
+    @property
+    def paces(self) -> int:
+        return self.inputs
+
+    @property
+    def slow_calls(self) -> int:
+        return self.stamps
 
     def places(self) -> Dict[str, Tuple[int, int]]:
         """The start and the end of each part."""
@@ -65,8 +74,8 @@ class Device(Structure):
 
 class Counts(Structure):
     _fields_ = [
-        *fields(c_uint32, "operator_count site_count input_count device_count heap_size ending signal mark_thread"),
-        *fields(c_uint64, "signal_time calls ring_count stamp_count mark"),
+        *fields(c_uint32, "operator_count site_count input_count device_count heap_size ending signal unused"),
+        *fields(c_uint64, "signal_time calls ring_count stamp_count slow_count mark"),
         *fields(c_uint64, "calls_without_site calls_without_input unseen_calls"),
         *fields(c_uint64, "gpu_events gpu_estimates gpu_captures gpu_errors"),
         ("copied", c_uint64 * 16 * len(DIRECTIONS)),

@@ -30,7 +30,7 @@ _mmap.restype, _mmap.argtypes = c_long, (c_void_p, c_size_t, ctypes.c_int, ctype
 
 
 class _Tape(ctypes.Structure):
-    _fields_ = [("start", c_void_p), ("size", c_size_t), ("places", c_void_p * 7), ("sizes", c_uint32 * 6)]
+    _fields_ = [("start", c_void_p), ("size", c_size_t), ("places", c_void_p * 9), ("sizes", c_uint32 * 7)]
 
 
 def _python(name: str) -> c_void_p:
@@ -132,7 +132,7 @@ class Native(Portable):
     def reserve_tape(self, sizes: Sizes) -> int:
         start, places = super().reserve_tape(sizes), sizes.places()
         tables = tuple(start + places[name][0] for name in ("counts", *RECORD_BYTES))
-        self.library.timer_set_tape(ctypes.byref(_Tape(start, self._size, tables, sizes[:6])))
+        self.library.timer_set_tape(ctypes.byref(_Tape(start, self._size, tables, (*sizes[:6], sizes.slow_calls))))
         return start
 
     def move_tape(self, file: int, with_totals: bool) -> None:

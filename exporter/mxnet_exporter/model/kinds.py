@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
+from .window import OWN_PREFIX
+
 COMPUTE, COPY, NETWORK, BOOKKEEPING = "compute", "copy", "network", "bookkeeping"
 BULKED = "(bulked)"
 OTHER = "(other)"
@@ -61,6 +63,12 @@ def kind_of(name: str) -> str:
     if copy_direction(name):
         return COPY
     return NETWORK if _NETWORK.match(name) else COMPUTE
+
+
+@lru_cache(maxsize=4096)
+def is_judged(name: str) -> bool:
+    """By the detector."""
+    return kind_of(name) in (COMPUTE, COPY) and name != OTHER and not name.startswith(OWN_PREFIX)
 
 
 @lru_cache(maxsize=4096)

@@ -22,7 +22,6 @@ class Call(Struct, array_like=True, gc=False):
     device: str
     thread: int = 0
     layer: str = ""
-    output_bytes: int = 0  # at most, if known
 
 
 class Range(Struct, gc=False):

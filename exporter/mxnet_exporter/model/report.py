@@ -37,6 +37,8 @@ class Anomaly(Struct):
     causes: Dict[str, Optional[str]] = {}  # what has changed since it was healthy, each with its layer if it has one
     advice: str = ""  # from those causes
     step_pair: Optional[int] = None  # the number of its slow and its healthy step, in the page
+    ended: Optional[float] = None  # the time at which its verdict did
+    accepted: bool = False  # it ended because its speed became the new baseline
 
 
 class Diagnosis(Struct):

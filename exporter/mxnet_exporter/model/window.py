@@ -12,6 +12,7 @@ from msgspec import Struct, field
 
 from .copies import Reasons
 from .records import Row
+from .timings import Timings
 from .vitals import DATA, Vitals
 
 FORMAT_VERSION = 2
@@ -251,15 +252,13 @@ class Window(Struct):
     memory_complete: Optional[bool] = None  # None: memory is not being followed
     clock_jump: float = 0.0
     untimed_calls: int = 0  # they ended before they began, as the clock went back
-    # Engine threads that were ready but had no core: the busiest one's (time, microseconds so far), and
-    # seconds for the others.
-    wait_samples: List[Tuple[int, int]] = []
-    cpu_wait: Optional[float] = None
+    cpu_wait: Optional[float] = None  # the most seconds for which one of the engine's threads had no core
     starved_share: Optional[float] = None  # of its time, of the main thread or the engine thread that waited most
     busy_threads: Optional[int] = None  # of the engine
     steps: List[Step] = []
     undecided_from: Optional[int] = None  # the steps of this span and later ones are in a later window
     graphs: List[LayerTimes] = []
+    timings: Optional[Timings] = None
     inferences: List[Inferences] = []
     inference_seconds: float = 0.0  # in which at least one of them was under way
     serving: bool = False
@@ -268,6 +267,7 @@ class Window(Struct):
     overhead: Optional[float] = None
     vitals: Vitals = field(default_factory=Vitals)
     # In format 1 only:
+    wait_samples: List[Tuple[int, int]] = []  # the busiest thread's wait is here instead: time, microseconds so far
     mapping: bool = False  # a serialized step is under way
     layer_maps: List[LayerMap] = []
     calls_sampled: bool = False  # they are recorded only in bursts

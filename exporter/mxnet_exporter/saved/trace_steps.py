@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
 from typing import Iterable, Iterator, Sequence
 
 from ..analysis.detect.anomalies import describe
-from ..analysis.detect.culprit import culprit
-from ..analysis.detect.detector import Detector
-from ..analysis.detect.verdicts import Event, Excess
+from ..analysis.detect.detector import Detector, Memory
+from ..analysis.detect.traced import Traced
+from ..analysis.detect.verdicts import Verdict
 from ..analysis.stats.engine_steps import EngineStep, InferredSteps
 from ..analysis.stats.graph import TimedGraph
 from ..analysis.stats.graph_view import view_of
@@ -21,8 +20,7 @@ from ..model.views import TimelineView
 from ..model.window import Node, Step
 from .time_order import TimeOrder
 
-_duration = attrgetter("duration")
-_HARMLESS_MICROSECONDS = 400
+_STEPS_AT_ONCE = 10
 _MOST_GRAPH_STEPS = 500
 
 
@@ -33,27 +31,24 @@ class TraceSteps:
         self.first_steps: list[EngineStep] = []
         self._numbers: dict[str, int] = {}  # of each operator's pair of steps
         self._steps = InferredSteps()
-        self._detector = Detector.create(patience=0.0)
-        self._usual_work = 0
-        self._events: dict[str, Event] = {}  # the gravest of each operator
+        self._detector, self._traced = Detector(Memory.create(patience=0.0)), Traced()
+        self._unjudged: list[EngineStep] = []
+        self._judged: list[EngineStep] = []  # a spike is told of one batch later
+        self._events: dict[str, Verdict] = {}  # the gravest of each operator
         self._graph = TimedGraph(nodes) if nodes else None
 
     def add(self, work: list[Call]) -> None:
         for step in self._steps.split(work):
-            self._judge(step)
+            self._add_step(step)
 
-    def _judge(self, step: EngineStep) -> None:
-        work, detector, graph = sum(map(_duration, step.calls)), self._detector, self._graph
-        # Short steps come by the ten thousand, and one that took no longer than usual can hide no fault.
-        detector.note([step.step], step.end / 1e6)
-        is_watching = detector.lasting.streaks or detector.wants_trace()
-        if work > self._usual_work + _HARMLESS_MICROSECONDS or not step.step.number % 8 or is_watching:
-            detector.judge_step(step, step.end / 1e6)
-        self._usual_work = min(work, self._usual_work + 10) if step.step.number > 20 else 0
-        self._drawn += len(step.calls)
-        self.first_steps += [step] * (self._drawn <= self.most_drawn)
-        if self.most_drawn and step.step.number > 1 and not detector.events:
-            self._step_pairs.note_calm([step])
+    def _judge(self) -> None:
+        detector, steps, self._unjudged = self._detector, self._unjudged, []
+        recent, self._judged = self._judged + steps, steps
+        timings, counts = self._traced.timings(steps)
+        detector.add_steps([one.step for one in steps], recent[-1].end / 1e6)
+        detector.add_timings(timings, recent[-1].end / 1e6, traced=counts)
+        if self.most_drawn and steps and steps[0].step.number > 1 and detector.is_calm():
+            self._step_pairs.note_calm(steps)
         while detector.events:
             event = detector.events.pop(0)
             earlier = self._events.get(event.excess.operator)
@@ -63,7 +58,17 @@ class TraceSteps:
                 if self.most_drawn:
                     number = self._numbers.setdefault(event.excess.operator, len(self._numbers) + 1)
                     self._step_pairs.open(number, None, None, None)
-                    self._step_pairs.offer([step])
+                    self._step_pairs.offer(
+                        [one for one in recent if one.step.number == event.excess.step] or recent[-1:]
+                    )
+
+    def _add_step(self, step: EngineStep) -> None:
+        graph = self._graph
+        self._drawn += len(step.calls)
+        self.first_steps += [step] * (self._drawn <= self.most_drawn)
+        self._unjudged.append(step)
+        if len(self._unjudged) >= min(1 + step.step.number // 50, _STEPS_AT_ONCE):
+            self._judge()
         if graph and graph.steps < _MOST_GRAPH_STEPS:
             graph = graph.restarted() if step.step.number == 2 else graph  # the first holds the warm-up
             self._graph = graph.plus(step.calls, place_by_order(step.calls, graph.order))
@@ -71,7 +76,10 @@ class TraceSteps:
     def finish(self, profile: Profile, calls: TimeOrder[Call]) -> None:
         """Gives the profile its graph and its anomalies."""
         for step in self._steps.finish():
-            self._judge(step)
+            self._add_step(step)
+        for _ in range(2):
+            if self._judged or self._unjudged:
+                self._judge()
         graph = self._graph
         if graph:
             for one_pass in () if graph.steps else _forward_passes(graph, calls.batches()):
@@ -82,11 +90,8 @@ class TraceSteps:
                     "No call fits the symbol's graph. Is it this trace's network, with bulking off?"
                 )
 
-        def layer_of(excess: Excess) -> Node | None:
-            return culprit(graph, excess, self._detector.bar.trigger, since=0.0) if graph else None
-
         for event in sorted(self._events.values(), key=_gravity, reverse=True)[:5]:
-            profile.anomalies.append(describe(event.pattern, event.excess, layer_of))
+            profile.anomalies.append(describe(event, graph))
             profile.anomalies[-1].step_pair = self._numbers.get(event.excess.operator)
         if profile.anomalies:
             profile.warnings.append("A saved trace has no shapes, so a larger input may be what made a call slow.")
@@ -98,7 +103,7 @@ class TraceSteps:
         return {str(key): view_of_step_pair(one, self.graph_of) for key, one in self._step_pairs.by_number.items()}
 
 
-def _gravity(event: Event) -> tuple[int, float]:
+def _gravity(event: Verdict) -> tuple[int, float]:
     return {INTERMITTENT: 1, LASTING: 2}.get(event.pattern, 0), event.excess.lost
 
 

@@ -8,8 +8,8 @@ from typing import Optional, TypeVar
 
 import msgspec
 
-from ..analysis.detect.detector import Detector
-from ..analysis.detect.migration import from_version_1
+from ..analysis.detect.detector import Memory
+from ..analysis.detect.migration import from_version_1, from_version_2
 from ..analysis.live.run import Run
 from ..analysis.stats.totals import Totals
 from ..analysis.windows.maker import Cursor
@@ -20,7 +20,7 @@ from ..model.window import FORMAT_VERSION, Window
 
 T = TypeVar("T")
 
-_DETECTOR_VERSION = 2  # baselines of a later version are learned again; the counters always carry over
+_DETECTOR_VERSION = 3  # baselines of a later version are learned again; the counters always carry over
 _LARGEST_BYTES = 64_000_000
 
 
@@ -72,8 +72,10 @@ def restore(path: str) -> tuple[Run, Cursor | None]:
         with suppress(*UNDECODABLE):
             if checkpoint.detector_version == 1:
                 detector = from_version_1(checkpoint.detector, latest.elapsed)
+            elif checkpoint.detector_version == 2:
+                detector = from_version_2(checkpoint.detector, latest.elapsed)
             elif checkpoint.detector_version == _DETECTOR_VERSION:
-                detector = decode(checkpoint.detector, type=Detector)
+                detector = decode(checkpoint.detector, type=Memory)
         cursor = decode(checkpoint.cursor, type=Cursor) if checkpoint.cursor else None
         return Run(latest, decode(checkpoint.totals, type=Totals), detector), cursor
     except UNDECODABLE as error:
@@ -81,7 +83,7 @@ def restore(path: str) -> tuple[Run, Cursor | None]:
 
 
 def encoded(run: Run, cursor: Cursor | None) -> bytes:
-    def encode_all(latest: Window, totals: Totals, detector: Detector) -> bytes:
+    def encode_all(latest: Window, totals: Totals, detector: Memory) -> bytes:
         encode = msgspec.msgpack.encode
         parts = msgspec.Raw(encode(latest)), msgspec.Raw(encode(totals)), _DETECTOR_VERSION, encode(detector)
         checkpoint = _Checkpoint(FORMAT_VERSION, *parts, cursor=encode(cursor) if cursor else b"")

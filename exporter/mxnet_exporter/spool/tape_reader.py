@@ -40,6 +40,7 @@ class TapeReader:
             raise DamagedFile("it does not begin as a tape does")
         self._places, self._cells = sizes.places(), sizes.segment_bytes // CELL.size
         self._next_number, self._heap_read, self._calls_read, self._stamps_read = self._cells, 0, 0, 0
+        self._slow_calls_read = 0
 
     def go_back_to(self, serial: int) -> None:
         self._next_number = serial * self._cells
@@ -88,6 +89,7 @@ class TapeReader:
         for _ in range(_TRIES):  # so that the sites' totals hold exactly the calls of the ring
             counts = self.counts()
             sites = [table("sites", 0, counts.operator_count), table("sites", self.sizes.operators, counts.site_count)]
+            paces = table("paces", 0, counts.input_count)
             if self.counts().ring_count == counts.ring_count:
                 break
         others = table("operators", 0, counts.operator_count), table("inputs", 0, counts.input_count)
@@ -96,10 +98,12 @@ class TapeReader:
             (self._places["counts"][0], bytes(counts)),
             *sites,
             *others,
+            paces,
             table("heap", self._heap_read, heap_size),
         ]
         reading.tables += self._latest("ring", self._calls_read, counts.ring_count)
-        self._heap_read, self._calls_read = heap_size, counts.ring_count
+        reading.tables += self._latest("slow_calls", self._slow_calls_read, counts.slow_count)
+        self._heap_read, self._calls_read, self._slow_calls_read = heap_size, counts.ring_count, counts.slow_count
         reading.ring_from = max(self.counts().ring_count + 1 - self.sizes.ring, 0)
         return counts
 

@@ -1,174 +1,98 @@
-"""What is normal: for each input of a phase, the time of each call in a step."""
+"""What is normal: the time of one call, for each place and each size of input."""
 
 from __future__ import annotations
 
 from math import log
 from statistics import median_low
-from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, List, Optional, Sequence, Tuple
 
 from msgspec import Struct
 
-from ...model.kinds import COPY, kind_of
-from ...model.shapes import length_class, shape_class, sizes_in
-from ...model.window import Step
+from ...model.timings import Use
 from . import numbers
 
-MANY_CALLS = 50
-_MOST_POSITIONS = 512  # of one operator in a step
-_SHORTEST = 1.0  # the profiler counts whole microseconds
-_MOST_STORED, _MOST_SHAPES, _REMEMBERED_STEPS = 40_000, 2000, 101
+_SHORTEST = 1e-6
+_MOST = 60_000  # more than a tape has inputs
+_READINGS_FOR_A_STEP = 2  # a step is told of so much later than its first calls
 
 
-def has_positions(name: str, calls: int) -> bool:
-    """Copies come in any order, and belong to no layer."""
-    return calls <= _MOST_POSITIONS and kind_of(name) != COPY
-
-
-def lumped(durations: Sequence[float], in_two: bool) -> list[float]:
-    """In place of positions: the mean call, or what the many and the longest few, with any stall, add to it."""
-    ordered, calls = sorted(durations), len(durations)
-    many = calls - calls // MANY_CALLS - 1
-    return [sum(ordered[:many]) / calls, sum(ordered[many:]) / calls] if in_two else [sum(ordered) / calls]
-
-
-class Baseline(Struct):
-    """Microseconds of each call of one operator in a step. Noise only adds time, so one sample will do to begin."""
-
-    usual: List[float] = []
-    total: float = 0.0  # learned apart: a large call that changes places is in no position's median
-    calls: int = 1
-    is_lumped: bool = False
-    longest: float = 0.0
-    samples: List[List[float]] = []  # each has a value for `total`, and then those for `usual`
+class Baseline(Struct, array_like=True, gc=False):
+    shape: str
+    sizes: Tuple[int, ...]
+    dtype: str
+    is_sparse: bool
+    born: float
+    usual: float = 0.0  # 0 until it is known
+    samples: List[float] = []
     is_settled: bool = False
+    calls: int = 0
+    due: int = 0  # the reading at which it is clear whose input is new: only the layer's, or the network's too
+    borrowed_from: str = ""  # the shape, if only the layer's is
 
-    def learn(self, name: str, durations: Sequence[float], elapsed: Sequence[float]) -> None:
-        """A position learns from `elapsed`: a call that just beat it to a GPU is given its time, and leaves it none."""
-        if self.is_lumped:
-            parts = lumped(durations, kind_of(name) != COPY)
-            self.samples.append([sum(parts), *parts])
-        else:
-            self.samples.append([sum(durations), *elapsed])
-        longest = max(durations)
-        self.longest = min(self.longest or longest, longest)
-        is_full = len(self.samples) >= numbers.SAMPLES
-        if self.is_settled and not is_full:
-            return
-        total, *fresh = (max(median_low(column), _SHORTEST) for column in zip(*self.samples))
-        if self.is_settled:
-            fresh = [min(old, numbers.HEADROOM * new) for old, new in zip(self.usual, fresh)]
-            total = min(self.total, numbers.HEADROOM * total)
-        self.usual, self.total = fresh, total
-        if is_full:
+    def learn(self, seconds: float) -> None:
+        """Noise only adds time, so one sample will do to begin."""
+        samples = self.samples
+        samples.append(max(seconds, _SHORTEST))
+        if not self.is_settled:
+            self.usual = median_low(samples)
+        if len(samples) >= numbers.SAMPLES:
+            self.usual = min(self.usual, numbers.HEADROOM * median_low(samples))
             self.samples, self.is_settled = [], True
 
-    @property
-    def work(self) -> float:
-        return self.total * (self.calls if self.is_lumped else 1)
-
-
-class Usual(NamedTuple):
-    """Seconds of one operator, at the most."""
-
-    total: float = 0.0
-    longest: float = 0.0
-    mean: float = 0.0
-
-
-class Input(Struct):
-    """A class of shapes."""
-
-    shape: str
-    size: int
-    ordinary_steps: int = 0  # in which it was not far larger than the usual input
-    operators: Dict[Tuple[str, str], Dict[int, Baseline]] = {}  # by name and device, and then by calls in the step
-    positions: int = 0
-
-    def baseline(self, name: str, device: str, calls: int) -> Baseline:
-        is_lumped = not has_positions(name, calls)
-        key = -length_class(calls) if is_lumped else calls
-        baseline = self.operators.get((name, device), {}).get(key)
-        if baseline is None:
-            if self.positions > _MOST_STORED // 2:  # counts that never recur: begin again
-                self.operators, self.positions = {}, 0
-            baseline = self.operators.setdefault((name, device), {})[key] = Baseline(calls=calls, is_lumped=is_lumped)
-            self.positions += 4 + calls * (not is_lumped)
-        return baseline
-
-    def totals(self) -> dict[str, Usual]:
-        found: dict[str, Usual] = {}
-        for (name, _), baselines in self.operators.items():
-            known = [
-                (one.work, max(one.longest, *one.usual), one.work / one.calls)
-                for one in baselines.values()
-                if one.usual
-            ]
-            if known:
-                (total, longest, mean), other = (max(column) / 1e6 for column in zip(*known)), found.get(name, Usual())
-                found[name] = Usual(other.total + total, max(other.longest, longest), max(other.mean, mean))
+    def changes_in(self, use: Use) -> dict[str, list[str]]:
+        found = {"shape": [self.borrowed_from, use.shape]} if self.borrowed_from else {}
+        if use.dtype != self.dtype:
+            found["dtype"] = [self.dtype, use.dtype]
+        if use.is_sparse != self.is_sparse:
+            found["layout"] = ["sparse" if one else "dense" for one in (self.is_sparse, use.is_sparse)]
         return found
 
 
-class Inputs(Struct):
-    """Those of one phase."""
+def growth(sizes: Sequence[int], before: Sequence[int]) -> float:
+    """Of the array that grew most."""
+    return max((now / then for now, then in zip(sizes, before) if then), default=1.0)
 
-    steps: int = 0
-    by_class: Dict[str, Input] = {}  # least recently used first
-    first_steps: Dict[str, int] = {}  # of each exact shape
-    recent: List[Tuple[int, str]] = []  # size and class
-    usual_class: str = ""
-    oversized_run: int = 0
-    was_alone: bool = False  # its last step followed another phase's. If the next does too, that is the loop's rhythm.
 
-    def note(self, step: Step, count: int) -> None:
-        """For `count` steps in a row with the input of this one, which is the first of them."""
-        self.steps += count
-        self.first_steps[step.shape] = self.first_steps.pop(step.shape, step.number)
-        if len(self.first_steps) > _MOST_SHAPES:
-            del self.first_steps[next(iter(self.first_steps))]
-        if self.is_oversized(step):  # it never becomes the usual input
-            self.oversized_run += count
+class Baselines(Struct):
+    by_use: Dict[int, Baseline] = {}
+    by_place: Dict[int, List[int]] = {}  # the keys of its uses
+    readings: int = 0  # that have had steps with a known input
+    new_input_at: int = 0  # the latest of them in which that input was new
+
+    def add(self, use: Use, now: float) -> Baseline:
+        if len(self.by_use) >= _MOST:
+            self.by_use.clear()
+            self.by_place.clear()
+        baseline = self.by_use[use.key] = Baseline(use.shape, use.sizes, use.dtype, use.is_sparse, now)
+        if use.place.has_node and self.readings and self._nearest(use):
+            baseline.due = self.readings + _READINGS_FOR_A_STEP
+        self.by_place.setdefault(use.place.key, []).append(use.key)
+        return baseline
+
+    def borrow(self, use: Use, baseline: Baseline) -> None:
+        """A new shape at a known layer is held against the nearest. Only a new input of the network may excuse it."""
+        nearest = self._nearest(use)
+        if self.readings < baseline.due or not nearest:
             return
-        self.oversized_run = 0
-        self.of(step).ordinary_steps += count
-        self.recent += [(step.size, shape_class(step.shape))] * min(count, _REMEMBERED_STEPS)
-        del self.recent[:-_REMEMBERED_STEPS]
-        if self.steps < _REMEMBERED_STEPS or count > 1 or not self.steps % 16:
-            self.usual_class = median_low(self.recent)[1]
+        is_the_networks = self.new_input_at >= baseline.due - 2 * _READINGS_FOR_A_STEP
+        grown, baseline.due = max(growth(use.sizes, nearest.sizes), 1.0), 0
+        baseline.dtype, baseline.is_sparse, baseline.born = nearest.dtype, nearest.is_sparse, nearest.born
+        if not is_the_networks and grown >= numbers.DRIFT:
+            baseline.usual, baseline.is_settled = nearest.usual, True
+            baseline.borrowed_from = nearest.borrowed_from or nearest.shape
+        elif grown < numbers.LARGER_INPUT:
+            baseline.usual = grown * nearest.usual
 
-    def is_new(self, step: Step) -> bool:
-        """Kernels are tuned, and memory is found, for each exact shape."""
-        return self.first_steps.get(step.shape, step.number) == step.number
+    def usual_beside(self, use: Use, steps: int) -> Optional[Baseline]:
+        """That of the place's commonest input, if this one is rare and far larger."""
+        usual = max(self._of(use), key=lambda one: one.calls)
+        is_rare = self.by_use[use.key].calls < 1 + numbers.RARE * min(usual.calls, steps or usual.calls)
+        is_larger = use.place.has_node and growth(use.sizes, usual.sizes) >= numbers.LARGER_INPUT
+        return usual if is_rare and is_larger and usual.calls * numbers.RARE > 1 else None
 
-    def is_oversized(self, step: Step) -> bool:
-        """Some input is far larger than usual, and the shape was not itself usual before."""
-        usual = self.usual()
-        if usual is None or step.size <= usual.size or self.steps <= numbers.ORDINARY_STEPS:
-            return False
-        sizes, usual_sizes = sizes_in(step.shape), sizes_in(usual.shape)
-        if len(sizes) != len(usual_sizes):
-            sizes, usual_sizes = (step.size,), (usual.size,)
-        grew = any(0 < numbers.LARGER_INPUT * before <= now for now, before in zip(sizes, usual_sizes))
-        return grew and self.of(step).ordinary_steps < numbers.SAMPLES
+    def _of(self, use: Use) -> list[Baseline]:
+        return [self.by_use[key] for key in self.by_place.get(use.place.key, ())]
 
-    def of(self, step: Step) -> Input:
-        key = shape_class(step.shape)
-        own = self.by_class.pop(key, None)
-        if own is None:
-            own = Input(step.shape, step.size)
-            stored = sum(other.positions + 100 for other in self.by_class.values())
-            for oldest in list(self.by_class):
-                if stored > _MOST_STORED and oldest != self.usual_class:
-                    stored -= self.by_class.pop(oldest).positions + 100
-        self.by_class[key] = own
-        return own
-
-    def usual(self) -> Optional[Input]:
-        return self.by_class.get(self.usual_class)
-
-    def nearest(self, step: Step) -> Optional[Input]:
-        """The input of most nearly this size that has baselines, if it is near enough to lend them."""
-        own = self.of(step)
-        known = (other for other in self.by_class.values() if other.positions and other is not own and other.size)
-        found = min(known, key=lambda other: abs(log(other.size / step.size)), default=None) if step.size else None
-        return found if found and step.size < numbers.LARGER_INPUT * found.size else None
+    def _nearest(self, use: Use) -> Optional[Baseline]:
+        known = (one for one in self._of(use) if one.is_settled)
+        return min(known, key=lambda one: abs(log((sum(one.sizes) + 1) / (sum(use.sizes) + 1))), default=None)

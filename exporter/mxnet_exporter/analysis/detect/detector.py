@@ -1,253 +1,245 @@
-"""Takes steps, traces and tables, and keeps the events and the standing verdicts. docs/detection.md explains it."""
+"""Takes steps and timings, and keeps the standing verdicts. docs/detection.md explains it."""
 
 from __future__ import annotations
 
-from itertools import chain, groupby
+from collections import Counter
+from copy import copy
+from itertools import groupby
 from operator import attrgetter
-from typing import Container, Dict, Iterable, List, Mapping, Optional, Sequence
+from typing import Dict, Iterable, List, Optional, Sequence, Tuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from ...model.kinds import BULKED, family_of
-from ...model.report import LARGER_INPUT, LASTING
+from ...model.kinds import COPY, family_of, kind_of
+from ...model.timings import SlowCall, Timings
 from ...model.window import TRAIN, Step
-from ..stats.engine_steps import EngineStep
 from ..stats.tallies import Tally, add_to
 from . import numbers
-from .baselines import Inputs
-from .comparing import Found, Pair, combined, compare, paired
+from .baselines import Baselines
+from .comparing import Compared, Comparison
 from .lasting import Lasting
+from .losses import Loss, add_up, excess_of, grouped, lost_in
 from .pace import Pace
+from .recent_steps import RecentSteps, StepInputs
 from .spikes import Spikes
-from .tables import compare_table, larger_input
-from .verdicts import Bar, Event, Excess, Verdict
+from .verdicts import Bar, Excess, Verdict
 from .whole_step import WholeStep
 
 _kind = attrgetter("phase", "shape", "network", "serialized")
-_MOST_LEARNING_STEPS, _MOST_NETWORKS = 100, 100
+_MOST_NETWORKS, _MOST_LISTED = 100, 5  # the second, in one reading
+_LONGEST_WAIT = 15.0  # of a slow call, for its step
+_STEPS_A_SECOND = 10  # where there are none, for telling how far apart spikes are
 
 
-class Detector(Struct):
-    """`now` is always seconds since the run began."""
+class Memory(Struct):
+    """All that a checkpoint keeps of the detector."""
 
     bar: Bar
     hold: float
     lasting: Lasting
     spikes: Spikes
-    phases: Dict[str, Inputs] = {}
+    baselines: Baselines = field(default_factory=Baselines)
+    inputs: StepInputs = field(default_factory=StepInputs)
     whole: Dict[str, WholeStep] = {}  # by phase
-    judged_steps: int = 0
+    networks: Dict[int, int] = {}  # to the step that last used each
+    step_work: Dict[str, float] = {}  # by phase: what a step's calls usually take
+    steps: int = 0
+    readings: int = 0  # in which calls were compared
     judged_calls: int = 0
     slow_calls: Dict[str, Tally] = {}
-    events: List[Event] = []  # until the caller takes them
-    networks: Dict[int, int] = {}  # to the step that last used each
-    _now: float = 0.0
-    _last_phase: str = ""
-    _learning_since: int = 0  # this and the next count judged steps
-    _last_unknown_step: int = 0
-    _resets: int = 0  # until the caller takes them
-    _last_larger_step: Optional[int] = None
+    anomalies: int = 0  # so far
 
     @classmethod
-    def create(cls, factor: float = 10.0, hold: float = 21600.0, patience: float = numbers.PATIENCE) -> Detector:
-        bar = Bar(factor)
-        return cls(bar, hold, Lasting(bar, patience), Spikes())
+    def create(cls, factor: float = 10.0, hold: float = 21600.0, patience: float = numbers.PATIENCE) -> Memory:
+        return cls(Bar(factor), hold, Lasting(Bar(factor), patience), Spikes(patience))
 
-    def note(self, steps: Iterable[Step], now: float) -> None:
-        """For every step, traced or not."""
-        self._now = now
+
+class Detector:
+    """`now` is always seconds since the run began."""
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
+        self.events: List[Verdict] = []  # until the caller takes them
+        self.resets = 0
+        self.starved = 0.0  # the share of its time in which the job has lately had no core
+        self._recent, self._last_phase = RecentSteps(), ""
+        self._steps = Counter[str]()  # by phase, since the last timings
+        self._read_at: Optional[float] = None
+        self._held: List[Tuple[float, SlowCall]] = []  # until it is clear that they begin no lasting slowdown
+
+    def add_steps(self, steps: Sequence[Step], now: float) -> None:
+        self._recent.add(steps)
+        is_new = False
         for _, alike in groupby(steps, _kind):
             run = list(alike)
-            first = run[0]
-            if first.network:
-                self._note_network(first, run[-1].number)
-            inputs = self.phases.get(first.phase) or self.phases.setdefault(first.phase, Inputs())
-            inputs.note(first, len(run))
-            # A phase's first step holds the pause before it, and the time of a request is partly the traffic's.
-            is_first = first.phase != self._last_phase
-            holds_a_pause = is_first and not inputs.was_alone
-            timed = run[max(numbers.WARM_UP_STEPS + len(run) - inputs.steps, holds_a_pause) :]
-            self._last_phase, inputs.was_alone = first.phase, is_first and len(run) == 1
-            if timed and not (first.serialized or first.is_request):
-                self._follow_pace(timed)
+            self._note_network(run[0], run[-1].number)
+            is_new |= self.memory.inputs.add(run[0], len(run))
+            self._follow_pace(run, now)
+            self._steps[run[0].phase] += len(run)
+        baselines = self.memory.baselines
+        baselines.readings += any(step.shape for step in steps[-1:])
+        baselines.new_input_at = baselines.readings if is_new else baselines.new_input_at
+        self.memory.steps += len(steps)
 
     def _note_network(self, step: Step, last: int) -> None:
         """The next model of a sweep has speeds of its own."""
-        is_new = step.number - self.networks.pop(step.network, -(10**9)) > numbers.STEPS_UNTIL_A_NETWORK_IS_NEW
-        if is_new and step.phase in self.phases and self.phases[step.phase].steps > numbers.WARM_UP_STEPS:
-            self.accept()
-        self.networks[step.network] = last
-        if len(self.networks) > _MOST_NETWORKS:
-            del self.networks[next(iter(self.networks))]
+        networks, whole = self.memory.networks, self.memory.whole.get(step.phase)
+        if step.network:
+            is_new = step.number - networks.pop(step.network, -(10**9)) > numbers.STEPS_UNTIL_A_NETWORK_IS_NEW
+            if is_new and whole and whole.steps > numbers.WARM_UP_STEPS:
+                self.accept()
+            networks[step.network] = last
+            if len(networks) > _MOST_NETWORKS:
+                del networks[next(iter(networks))]
 
-    def whole_step(self, phase: str) -> WholeStep:
-        if phase not in self.whole:
-            self.whole[phase] = WholeStep(Pace(numbers.BLOCK * self.lasting.patience / numbers.PATIENCE))
-        return self.whole[phase]
+    def _follow_pace(self, steps: Sequence[Step], now: float) -> None:
+        """A phase's first step holds the pause before it, and the time of a request is partly the traffic's."""
+        memory, first = self.memory, steps[0]
+        block = numbers.BLOCK * memory.lasting.patience / numbers.PATIENCE
+        whole = memory.whole.get(first.phase) or memory.whole.setdefault(first.phase, WholeStep(Pace(block)))
+        is_first, self._last_phase = first.phase != self._last_phase, first.phase
+        timed = steps[max(numbers.WARM_UP_STEPS - whole.steps, is_first and not whole.was_alone) :]
+        whole.steps, whole.was_alone = whole.steps + len(steps), is_first and len(steps) == 1
+        if timed and not (first.serialized or first.is_request) and whole.pace.add(timed):
+            blamed = {*memory.lasting.verdicts(), *memory.spikes.verdicts()}
+            self._list(whole.decide(now, memory.bar, blamed, self.starved))
 
-    def _follow_pace(self, steps: Sequence[Step]) -> None:
-        phase, lasting = steps[0].phase, self.lasting
-        whole = self.whole_step(phase)
-        if whole.pace.add(steps):
-            suspects = {*lasting.suspects(phase), *(spike.family for spike in self.spikes.recent[-2:])}
-            event = whole.decide(self._now, self.bar, {*lasting.standing, *self.spikes.intermittent}, suspects)
-            self.events += [event] if event else []
-
-    def judge_step(self, step: EngineStep, now: float, cpu_wait: float = 0.0) -> None:
-        phase, lasting = step.step.phase, self.lasting
-        inputs = self.phases.get(phase)
-        if inputs is None or step.step.number <= numbers.WARM_UP_STEPS or step.microseconds is None:
-            return
-        pairs, whole = paired(step, inputs), self.whole_step(phase)
-        found = compare(pairs, step, self.bar.trigger, lasting.standing)
-        self.judged_steps += 1
-        self.judged_calls += sum(pair.calls for pair in pairs if pair.usual)
-        if (phase == TRAIN or step.step.is_request) and not any(pair.usual for pair in pairs):
-            self._last_unknown_step = self.judged_steps
-        if inputs.is_oversized(step.step):
-            self._note_larger(_tallies(pairs), step.step, step.end, now)
-        raised = {family_of(one.name) for one in pairs if 0 < numbers.LARGER_INPUT * one.usual_work < one.work}
-        if not inputs.is_new(step.step):
-            self._follow(found, step.step, step.end, now, cpu_wait, step.starved, raised)
-        if pairs:
-            lasting.forget_unseen(phase, now, found)
-        whole.add_traced(step, pairs)
-        if whole.pace.score < numbers.DRIFT_SCORE / 4 and inputs.of(step.step).ordinary_steps != 1:
-            suspects = {*lasting.suspects(phase), *raised, *filter(found.get, found)}
-            _learn(pairs, suspects, is_slow=whole.pace.lost_by(step.step) > step.step.seconds / 3)
-
-    def judge_untraced(
-        self, tallies: Mapping[str, Tally], steps: Sequence[Step], now: float, cpu_wait: float, starved: float
+    def add_timings(
+        self, timings: Timings, now: float, wait: float = 0.0, traced: Dict[str, int] | None = None
     ) -> None:
-        """`tallies` are of calls that belong to these steps, at the most."""
-        inputs = self.phases.get(TRAIN)
-        if inputs is None or not steps or steps[0].number <= numbers.WARM_UP_STEPS:
-            return
-        if any(step.phase != TRAIN or step.serialized for step in steps):
-            return
-        largest = max(steps, key=attrgetter("size"))
-        if inputs.is_oversized(largest) and self._note_larger(tallies, largest, None, now):
-            return
-        found, step = compare_table(tallies, steps, inputs, self.whole_step(TRAIN).pace.lost_by, self.bar.trigger)
-        self._follow(found, step, None, now, cpu_wait, starved)
+        """`wait` is the most that a call can have stalled, if that was not measured. `traced` steps are by phase."""
+        memory, lasting = self.memory, self.memory.lasting
+        since, self._read_at = now if self._read_at is None else self._read_at, now
+        steps, self._steps = self._steps if traced is None else traced, Counter()
+        found, steps = (
+            Comparison(timings, memory.baselines, memory.bar.trigger, now),
+            {**steps, "": sum(steps.values())},
+        )
+        memory.judged_calls += sum(calls for _, _, calls, _ in found.compared)
+        memory.readings += bool(found.compared)
+        work = {phase: found.work(phase) for phase in found.phases()}
+        memory.step_work.update((phase, work[phase] / steps[phase]) for phase in work if steps.get(phase))
 
-    def _follow(
-        self,
-        found: Found,
-        step: Step,
-        end: int | None,
-        now: float,
-        cpu_wait: float,
-        starved: float,
-        raised: Container[str] = (),
-    ) -> None:
-        """An operator that is `raised` is well over its baseline even now, so its slower steps were no spike."""
-        found.pop(BULKED, None)  # segments differ from step to step, and name no operator
-        for family, excesses in found.items():
-            for excess in excesses:
-                _place(excess, step, end)
-                excess.cpu_wait, excess.starved = cpu_wait, starved
-            if not excesses:
-                spike = self.lasting.normal(step.phase, family, end is not None)
-                if spike and family not in raised:
-                    self._note_spike(family, spike, now)
+        def matters(losses: list[Loss]) -> bool:
+            phase = losses[0].use.place.phase
+            least = numbers.LEAST_LOSS_SHARE * work[phase], numbers.LEAST_LOSS * steps.get(phase, 0)
+            return lost_in(losses) >= max(*least, numbers.LEAST_LOSS_A_SECOND * min(now - since, 1))
+
+        paced = {phase for phase, whole in memory.whole.items() if whole.pace.usual}
+        slow = found.slow(lasting.verdicts(), paced | {""} if paced else paced, wait)
+        slow = {family: own for family, own in slow.items() if matters(own)}
+        for verdict in lasting.add(slow, steps, since, now):
+            self._place(verdict.excess, self._recent.latest(verdict.excess.phase))
+            memory.spikes.series.pop(family_of(verdict.excess.operator), None)
+            self._list(verdict)
+        if lasting.streaks:
+            lasting.end({use.place.key for use, _, _, _ in found.compared}, work, since, now)
+        self._count(loss for family in lasting.verdicts() for loss in slow.get(family, ()))
+        for phase, whole in memory.whole.items():
+            if whole.pace.score:
+                own = (one for one in found.compared if one[0].place.phase in ("", phase))
+                whole.add_calls(_gains(own, whole.calm_at - 2 * numbers.BLOCK), steps.get(phase, 0))
+        self._find_spikes(now, wait)
+        self._held += ((now, call) for call in timings.slow)
+
+    def _find_spikes(self, now: float, wait: float) -> None:
+        """Among the slow calls of earlier readings."""
+        memory, held, self._held = self.memory, self._held, []
+        by_step: Dict[int, Tuple[Optional[Step], List[SlowCall]]] = {}
+        for time, call in held:
+            step, streak = self._recent.after(call.mark), memory.lasting.streaks.get(family_of(call.use.place.operator))
+            if call.use.key not in memory.baselines.by_use or (streak and streak.verdict):
                 continue
-            if family in self.lasting.standing and end is not None:
-                self._count(excesses)
-            verdict = self.lasting.slow(family, combined(excesses), now)
-            if verdict:
-                self.spikes.forget(family)
-                self.events.append(Event(LASTING, verdict.excess))
+            if (streak or (memory.steps and not step)) and now - time < _LONGEST_WAIT:
+                self._held.append((time, call))
+            elif not streak:
+                number = step.number if step else memory.steps + round(_STEPS_A_SECOND * time)
+                by_step.setdefault(number, (step, []))[1].append(call)
+        listed = len(self.events)
+        for number, (step, calls) in sorted(by_step.items()):
+            found = self._judge_spike(calls, step, number, now, wait)
+            if found and (found.until or len(self.events) - listed < _MOST_LISTED):
+                self._list(found)
 
-    def _note_spike(self, family: str, excess: Excess, now: float) -> None:
-        if not self.bar.is_grave(excess) or self.lasting.is_side_effect(family, excess):
-            return
-        pace = self.whole_step(excess.phase).pace
-        if pace.rises and pace.typical_rise().lost > 2 * excess.lost:  # every step loses more than this one did here
-            return
-        event = self.spikes.add(family, excess, now, self.judged_steps)
-        if event:
-            self.events.append(event)
-            self._count([event.excess])
+    def _judge_spike(
+        self, calls: list[SlowCall], step: Step | None, number: int, now: float, wait: float
+    ) -> Verdict | None:
+        """The slow calls of one step. Only the operator that lost most of its time can have spiked."""
+        memory, losses, larger = self.memory, [], []
+        for call in calls:
+            usual = memory.baselines.usual_beside(call.use, memory.steps)
+            loss = Loss.of(call.use, usual or memory.baselines.by_use[call.use.key], 1, call.seconds)
+            if call.seconds > memory.bar.trigger * loss.usual > 0 and (usual or not call.is_first):
+                losses.append(loss)
+                if usual:
+                    loss.changes["shape"] = [usual.shape, call.use.shape]
+                    larger.append(loss)
+        if not losses:
+            return None
+        families = grouped(losses, lambda loss: family_of(loss.use.place.operator))
+        family, own = max(families.items(), key=lambda item: lost_in(item[1]))
+        excess = excess_of(list(add_up(own, {}).values()), 1)
+        self._place(excess, step)
+        excess.end = max(call.end for call in calls)
+        least = max(numbers.LEAST_LOSS_SHARE * memory.step_work.get(excess.phase, 0.0), numbers.LEAST_LOSS)
+        is_grave = memory.bar.is_grave(excess) and excess.lost >= least
+        if "shape" in excess.changes and larger:
+            known = step and step.shape
+            excess.usual_shape = memory.inputs.usual_beside(step) if step and known else excess.changes["shape"][0]
+        if excess.usual_shape:
+            found = memory.spikes.add_larger(excess, number, now) if is_grave else None
+        else:
+            is_its_own = 2 * excess.lost > lost_in(losses) and (own[0].use.is_clocked or excess.lost > wait)
+            is_its_own &= kind_of(excess.operator) != COPY  # they queue for a link
+            found = memory.spikes.add(family, excess, number, now) if is_grave and is_its_own else None
+            memory.spikes.add_noise(family, excess.lost, now)
+        self._count(own if found else ())
+        return found
 
-    def _note_larger(self, tallies: Mapping[str, Tally], step: Step, end: int | None, now: float) -> bool:
-        """Larger inputs in a row are one event. However long they last, they are information and no fault."""
-        inputs = self.phases[step.phase]
-        usual = inputs.usual()
-        excess = usual and larger_input(tallies, inputs.of(step), usual, per_call=end is None)
-        if not (excess and step.phase == TRAIN and self.bar.is_grave(excess)):
-            return False
-        _place(excess, step, end)
-        self._count([excess])
-        self.spikes.add_larger(family_of(excess.operator), excess, now)
-        if self._last_larger_step is None or step.number - self._last_larger_step > inputs.oversized_run:
-            self.events.append(Event(LARGER_INPUT, excess))
-        self._last_larger_step = step.number
-        return True
+    def _place(self, excess: Excess, step: Step | None) -> None:
+        if step:
+            excess.step, excess.phase, excess.shape = step.number, excess.phase or step.phase, step.shape
 
-    def _count(self, excesses: list[Excess]) -> None:
-        for excess in excesses:
-            add_to(self.slow_calls, excess.operator, excess.slow_calls, excess.lost)
+    def _list(self, found: Verdict | None) -> None:
+        if found:
+            found.number = self.memory.anomalies = self.memory.anomalies + 1
+            self.events.append(copy(found))  # the verdict goes on changing
 
-    def is_learning(self) -> bool:
-        """Until a few steps in a row have had baselines. A job with several inputs takes longer."""
-        since, known = self.judged_steps - self._learning_since, self.judged_steps - self._last_unknown_step
-        return since < _MOST_LEARNING_STEPS and min(since, known) <= numbers.SAMPLES // 2
-
-    def is_making_up_its_mind(self) -> bool:
-        steps_are_slow = any(whole.needs_steps() for whole in self.whole.values())
-        if TRAIN in self.whole and not self.verdicts():
-            pace = self.whole[TRAIN].pace
-            steps_are_slow |= pace.stumbles.surplus >= numbers.RARE_SPIKES and pace.score < 1
-        return steps_are_slow or self.lasting.needs_steps(self._now) or self.spikes.needs_steps(self._now)
+    def _count(self, losses: Iterable[Loss]) -> None:
+        for loss in losses:
+            add_to(self.memory.slow_calls, loss.use.place.operator, loss.calls, loss.lost)
 
     def is_calm(self) -> bool:
         """Nothing is under suspicion."""
-        return not any(whole.pace.score or self.lasting.suspects(phase) for phase, whole in self.whole.items())
-
-    def wants_trace(self) -> bool:
-        return self.is_making_up_its_mind() or self.is_learning()
+        return not (self.memory.lasting.streaks or any(whole.pace.score for whole in self.memory.whole.values()))
 
     def expire(self, now: float) -> bool:
         """True if a slowdown has just become the new normal."""
-        self.spikes.expire(now)
-        outlasted = any(verdict.until is None and now - verdict.since > self.hold for verdict in self.verdicts())
+        self.memory.spikes.expire(now)
+        outlasted = any(one.until is None and now - one.since > self.memory.hold for one in self.verdicts())
         if outlasted:
             self.accept()
         return outlasted
 
     def accept(self) -> None:
         """Forgets every baseline and verdict: what the job does now is normal."""
-        self.lasting, self.spikes = Lasting(self.bar, self.lasting.patience), Spikes()
-        self.phases, self.whole, self._learning_since = {}, {}, self.judged_steps
-        self._resets += 1
-
-    def take_resets(self) -> int:
-        resets, self._resets = self._resets, 0
-        return resets
+        memory, patience = self.memory, self.memory.lasting.patience
+        memory.lasting, memory.spikes, memory.baselines = Lasting(memory.bar, patience), Spikes(patience), Baselines()
+        memory.inputs, memory.whole, memory.readings, memory.steps = StepInputs(), {}, 0, 0
+        self._held, self.resets = [], self.resets + 1
 
     def verdicts(self) -> list[Verdict]:
         """One for each fault. Training speaks for the other phases, which a slow machine slows too."""
-        whole = sorted((phase != TRAIN, phase) for phase, one in self.whole.items() if one.verdict)
-        tables = self.lasting.standing, self.spikes.intermittent, self.spikes.larger
-        steps = filter(None, (self.whole[phase].verdict for _, phase in whole[:1]))
-        return [*steps, *chain.from_iterable(table.values() for table in tables)]
+        memory = self.memory
+        whole = sorted((phase != TRAIN, phase) for phase, one in memory.whole.items() if one.verdict)
+        steps = [memory.whole[phase].verdict for _, phase in whole[:1]]
+        operators = *memory.lasting.verdicts().values(), *memory.spikes.verdicts().values()
+        return [one for one in (*steps, *operators, memory.spikes.larger) if one]
 
 
-def _learn(pairs: list[Pair], suspects: Container[str], is_slow: bool) -> None:
-    """An operator that is new to a known input may be what made a step slow."""
-    takes_new_ones = not (is_slow and any(pair.own.usual for pair in pairs))
-    for pair in pairs:
-        if family_of(pair.name) not in suspects and (pair.usual or takes_new_ones):
-            pair.own.learn(pair.name, pair.durations, pair.elapsed)
-
-
-def _tallies(pairs: list[Pair]) -> dict[str, Tally]:
-    tallies: dict[str, Tally] = {}
-    for pair in pairs:
-        add_to(tallies, pair.name, pair.calls, pair.work / 1e6)
-    return tallies
-
-
-def _place(excess: Excess, step: Step, end: int | None) -> None:
-    excess.step, excess.phase, excess.shape, excess.end = step.number, step.phase, step.shape, end
+def _gains(compared: Iterable[Compared], calm_at: float) -> Iterable[Loss]:
+    """All the time of a place that came with the slowdown is lost."""
+    for use, baseline, calls, seconds in compared:
+        loss = Loss.of(use, baseline, calls, seconds)
+        loss.usual *= 1 if baseline.born < calm_at or calm_at < numbers.PATIENCE else 1e-3
+        yield loss

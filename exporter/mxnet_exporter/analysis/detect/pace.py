@@ -1,11 +1,11 @@
-"""Follows the duration of every step of a phase, traced or not, with Page's cumulative sum over blocks of them."""
+"""Follows the duration of every step of a phase, with Page's cumulative sum over blocks of them."""
 
 from __future__ import annotations
 
 from math import log
 from typing import Dict, List, Optional, Sequence
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from ...model.shapes import shape_class
 from ...model.vitals import DATA
@@ -13,7 +13,7 @@ from ...model.window import Step
 from . import numbers
 from .verdicts import IN_DATA, IN_INPUT, WHOLE_STEP, Excess
 
-_MOST_INPUTS = 400
+_MOST_INPUTS, _MOST_RISES = 400, 300
 
 
 class Sums(Struct, array_like=True):
@@ -39,22 +39,6 @@ class Level(Struct, array_like=True):
     seconds: float  # of the mean step
 
 
-class SlowSteps(Struct):
-    """Single slow steps. When they grow far more common, a trace may show which operator spikes in them."""
-
-    in_block: int = 0
-    blocks: int = 0
-    usual_share: float = 0.0
-    surplus: float = 0.0
-
-    def end_block(self, steps: float) -> None:
-        allowed = steps * (2 * self.usual_share + numbers.STUMBLES)
-        surplus = min(self.surplus + self.in_block - allowed, 2 * numbers.RARE_SPIKES)
-        self.surplus, self.blocks = max(surplus, 0.0) * (self.blocks > numbers.SAMPLES), self.blocks + 1
-        self.usual_share += (self.in_block / steps - self.usual_share) / min(self.blocks, numbers.UNSEEN)
-        self.in_block = 0
-
-
 class Pace(Struct):
     """The tables are by class of shapes."""
 
@@ -65,33 +49,24 @@ class Pace(Struct):
     held: Dict[str, Sums] = {}  # until the score shows that they were healthy
     block: Dict[str, Sums] = {}
     block_size: float = 0.0
-    rises: List[Excess] = []  # of the last blocks that were slow
+    rises: List[Excess] = []  # of the blocks that were slow; the older ones are thinned
     growing: List[Level] = []  # where a run of new largest inputs began, and then the last few of them
     largest: float = 0.0
-    stumbles: SlowSteps = field(default_factory=SlowSteps)
 
     def add(self, steps: Sequence[Step]) -> bool:
         """For steps with one input. True if they end a block."""
         step, key = steps[-1], shape_class(steps[-1].shape)
         data = sum(one.parts.get(DATA, 0.0) for one in steps) if step.parts else 0.0
         self.block.setdefault(key, Sums()).add(Sums(len(steps), sum(one.seconds for one in steps), data))
-        slow = numbers.DRIFT * (self.usual_seconds(step) or float("inf"))
-        self.stumbles.in_block += sum(one.seconds > slow for one in steps)
         self.block_size += len(steps) * step.size
         if sum(sums.seconds for sums in self.block.values()) <= self.block_seconds:
             return False
         self._end_block(step)
         return True
 
-    def usual_seconds(self, step: Step) -> Optional[float]:
-        usual = self.usual.get(shape_class(step.shape))
-        return usual.mean if usual else None
-
-    def lost_by(self, step: Step) -> float:
-        return step.seconds - (self.usual_seconds(step) or step.seconds)
-
-    def typical_rise(self) -> Excess:
-        return sorted(self.rises, key=lambda rise: rise.ratio)[len(self.rises) // 2]
+    def typical_rise(self, latest: int = _MOST_RISES) -> Excess:
+        rises = self.rises[-latest:]
+        return sorted(rises, key=lambda rise: rise.ratio)[len(rises) // 2]
 
     def start_again(self) -> None:
         """What was held was no sample of health."""
@@ -101,13 +76,12 @@ class Pace(Struct):
         whole = Sums()
         for sums in self.block.values():
             whole.add(sums)
-        self.stumbles.end_block(whole.steps)
         rise = self._growth(whole, last) or self._rise()
         ratio = min(max(rise.ratio if rise else 1.0, 1 / numbers.STEEPEST), numbers.STEEPEST)
         self.score = max(self.score + log(ratio / numbers.DRIFT), 0.0)
         if rise and ratio > numbers.DRIFT:
             rise.step, rise.phase, rise.shape = last.number, last.phase, last.shape
-            self.rises = [*self.rises[1 - numbers.SAMPLES :], rise]
+            self.rises = [*self.rises[:: 1 + (len(self.rises) >= _MOST_RISES)], rise]
         for key, sums in self.block.items():
             self.held.setdefault(key, Sums()).add(sums)
         self.block, self.block_size = {}, 0.0

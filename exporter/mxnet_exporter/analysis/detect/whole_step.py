@@ -1,133 +1,95 @@
-"""The verdict on a phase's whole step: when its pace is slow enough for one, and where the traces say it grew."""
+"""The verdict on a phase's whole step: when its pace is slow enough for one, and where it grew."""
 
 from __future__ import annotations
 
-from collections import Counter
-from statistics import median
-from typing import Collection, Dict, List, Optional
+from typing import Container, Dict, Iterable, Optional
 
 from msgspec import Struct, structs
 
 from ...model.kinds import family_of
 from ...model.report import DRIFT, LASTING
-from ..stats.engine_steps import EngineStep
 from . import numbers
-from .comparing import Pair, combined
+from .losses import Loss, add_up, excess_of, grouped, lost_in
 from .pace import Pace
-from .verdicts import IN_ALL, IN_DEVICE, IN_INPUT, IN_SOME, OUTSIDE, Bar, Event, Excess, Verdict
+from .verdicts import IN_ALL, IN_DEVICE, IN_INPUT, IN_SOME, OUTSIDE, Bar, Excess, Verdict
 
 _MOST_NAMED = 3
 
 
-class Breakdown(Struct):
-    """Of one slow step that was traced."""
-
-    lost: float
-    by_device: Dict[str, float]  # seconds of work gained
-    grown: List[Excess]  # the families that gained most
-    machine: float  # the median operator's ratio
-    starved: float
+def typical_ratio(sums: Iterable[tuple[float, float]]) -> float:
+    """Of time over usual time: the median, weighted by the latter."""
+    ordered = sorted(((now / usual, usual) for now, usual in sums if usual))
+    left = sum(usual for _, usual in ordered) / 2
+    for ratio, usual in ordered:
+        left -= usual
+        if left <= 0:
+            return ratio
+    return 1.0
 
 
 class WholeStep(Struct):
     pace: Pace
+    steps: int = 0
+    was_alone: bool = False  # its last step followed another phase's. If the next does too, that is the loop's rhythm.
     verdict: Optional[Verdict] = None
-    breakdowns: List[Breakdown] = []
+    # Since the pace has been slow:
+    calm_at: float = 0.0
+    losses: Dict[int, Loss] = {}  # of every place
+    slow_steps: int = 0
 
-    def needs_steps(self) -> bool:
-        is_plain = bool(self.pace.rises) and bool(self.pace.typical_rise().part)
-        return self.pace.score > numbers.DRIFT_SCORE / 4 and len(self.breakdowns) < numbers.SAMPLES and not is_plain
+    def add_calls(self, losses: Iterable[Loss], steps: int) -> None:
+        add_up(losses, self.losses)
+        self.slow_steps += steps
 
-    def add_traced(self, step: EngineStep, pairs: list[Pair]) -> None:
-        usual, known = self.pace.usual_seconds(step.step), [pair for pair in pairs if pair.usual]
-        seconds = (step.microseconds or 0) / 1e6
-        if not (self.pace.score and usual and known and seconds > numbers.DRIFT * usual):
-            return
-        by_device: dict[str, float] = {}
-        families: dict[str, list[Excess]] = {}
-        for pair in pairs:
-            by_device[pair.device] = by_device.get(pair.device, 0.0) + (pair.work - pair.usual_work) / 1e6
-            if pair.work > pair.usual_work:
-                families.setdefault(family_of(pair.name), []).append(_gain(pair))
-        grown = sorted(map(combined, families.values()), key=lambda excess: -excess.lost)[:_MOST_NAMED]
-        machine = median(pair.work / pair.usual_work for pair in known)
-        breakdown = Breakdown(seconds - usual, by_device, grown, machine, step.starved)
-        self.breakdowns = [*self.breakdowns[-numbers.SAMPLES :], breakdown]
-
-    def decide(self, now: float, bar: Bar, blamed: Collection[str], suspects: Collection[str]) -> Optional[Event]:
-        """After each block. An operator that has a verdict of its own answers for the time that it loses."""
+    def decide(self, now: float, bar: Bar, blamed: Container[str], starved: float) -> Optional[Verdict]:
+        """After each block. The operators that are `blamed` answer for the time that they lose."""
         pace, verdict = self.pace, self.verdict
         if not pace.score or (verdict and pace.score < numbers.DRIFT_SCORE / 2):
-            self.verdict, self.breakdowns = None, []
-            pace.start_again()
-        if not pace.rises or (not verdict and pace.score < numbers.DRIFT_SCORE):
+            self._start_again(now)
+        if not pace.rises or (not self.verdict and pace.score < numbers.DRIFT_SCORE):
             return None
-        rise = self._explained(pace.typical_rise())
-        if self._is_answered_by(blamed, rise):
-            self.verdict = None
-            pace.start_again()
+        pace.score, rise = min(pace.score, numbers.DRIFT_SCORE), pace.typical_rise(numbers.SAMPLES)
+        answered = lost_in(one for one in self.losses.values() if family_of(one.use.place.operator) in blamed)
+        if 3 * answered > rise.lost * self.slow_steps * (1 - starved) and not rise.part:
+            self._start_again(now)
             return None
-        is_starved = median([one.starved for one in self.breakdowns] or [0.0]) > numbers.STARVED
-        is_in_doubt = not rise.part or is_starved or self._is_answered_by(suspects, rise)
-        if not verdict and is_in_doubt and pace.score < 2 * numbers.DRIFT_SCORE:
+        machine = typical_ratio((one.seconds, one.usual) for one in self.losses.values())
+        if not verdict and rise.ratio < min(numbers.MACHINE_SWING, numbers.HEADROOM * machine / (1 - starved)):
             return None
-        is_machine = rise.ratio < min(numbers.MACHINE_SWING, numbers.HEADROOM * self._machine)
-        pace.score = min(pace.score, numbers.DRIFT_SCORE * (1 if verdict or not is_machine else 2))
-        return None if is_machine and not verdict else self._stand(rise, now, bar)
-
-    def _is_answered_by(self, families: Collection[str], rise: Excess) -> bool:
-        """Whether these operators lose much of what the traced steps do. With no trace, they may."""
-        shares = [
-            sum(one.lost for one in breakdown.grown if family_of(one.operator) in families) / breakdown.lost
-            for breakdown in self.breakdowns
-        ]
-        return 3 * median(shares) > 1 if shares else bool(families) and not (rise.part or self.verdict)
-
-    def _stand(self, rise: Excess, now: float, bar: Bar) -> Optional[Event]:
-        verdict = self.verdict
         lenience = numbers.LENIENCE if verdict and verdict.pattern == LASTING else 1
         pattern = LASTING if rise.ratio >= bar.trigger * lenience and rise.part != IN_INPUT else DRIFT
-        if verdict is None or verdict.pattern != pattern:
-            self.verdict = Verdict(pattern, rise, now)
-            return Event(pattern, rise)
-        verdict.follow(rise)
-        if not verdict.excess.part:
-            verdict.excess = structs.replace(verdict.excess, part=rise.part, device=rise.device, grown=rise.grown)
-        return None
+        if verdict and verdict.pattern == pattern:
+            whole = pace.typical_rise()
+            verdict.excess = structs.replace(
+                verdict.excess, ratio=whole.ratio, baseline=whole.baseline, lost=whole.lost
+            )
+            return None
+        pace.rises = pace.rises[-numbers.SAMPLES :] if verdict else pace.rises
+        self.verdict = Verdict(pattern, self._explained(pace.typical_rise(), machine), now)
+        return self.verdict
 
-    @property
-    def _machine(self) -> float:
-        return median([breakdown.machine for breakdown in self.breakdowns] or [0.0])
+    def _start_again(self, now: float) -> None:
+        self.verdict, self.losses, self.slow_steps, self.calm_at = None, {}, 0, now
+        self.pace.start_again()
 
-    def _explained(self, rise: Excess) -> Excess:
-        if rise.part or len(self.breakdowns) < 2:
+    def _explained(self, rise: Excess, machine: float) -> Excess:
+        losses, steps = self.losses.values(), self.slow_steps
+        if rise.part or not (losses and steps):
             return rise
-        devices = {device for breakdown in self.breakdowns for device in breakdown.by_device}
-        gains = {device: median(one.by_device.get(device, 0.0) for one in self.breakdowns) for device in devices}
-        device = max(gains, key=gains.__getitem__)
+        gains = {device: lost_in(own) for device, own in grouped(losses, lambda one: one.use.place.device).items()}
+        device, least = max(gains, key=gains.__getitem__), sum(gains.values()) / 5
+        families = sorted(grouped(losses, lambda one: family_of(one.use.place.operator)).values(), key=lost_in)
+        grown = [_gain(own, steps) for own in families[: -_MOST_NAMED - 1 : -1] if lost_in(own) > max(least, 0)]
         others = [gain for other, gain in gains.items() if other != device and other.startswith("gpu")]
-        grown = [excess for excess in self._grown() if excess.lost > sum(gains.values()) / 5]
-        if self._machine > rise.ratio**0.5:
-            return structs.replace(rise, part=IN_ALL, grown=grown)
-        if gains[device] < rise.lost / 3:
+        if gains[device] < rise.lost * steps / 3:
             return structs.replace(rise, part=OUTSIDE)
-        is_one_device = bool(others) and max(others) < gains[device] / 3
-        part = IN_DEVICE if is_one_device else IN_SOME if grown else IN_ALL
-        return structs.replace(rise, part=part, device=device if is_one_device else None, grown=grown)
-
-    def _grown(self) -> list[Excess]:
-        """The median gain of each family that gained in most of the steps."""
-        gains = sorted((one for breakdown in self.breakdowns for one in breakdown.grown), key=lambda one: one.lost)
-        counts = Counter(family_of(one.operator) for one in gains)
-        common = (family for family, count in counts.items() if 2 * count > len(self.breakdowns))
-        found = ([one for one in gains if family_of(one.operator) == family][counts[family] // 2] for family in common)
-        return sorted(found, key=lambda excess: -excess.lost)
+        if others and max(others) < gains[device] / 3:
+            return structs.replace(rise, part=IN_DEVICE, device=device, grown=grown)
+        return structs.replace(rise, part=IN_SOME if grown and machine < rise.ratio**0.5 else IN_ALL, grown=grown)
 
 
-def _gain(pair: Pair) -> Excess:
-    before, lost = max(pair.usual_work, 1.0) / 1e6, (pair.work - pair.usual_work) / 1e6
-    excess = Excess(pair.name, 1 + lost / before, before, lost, pair.device or None, positions=pair.calls)
-    if pair.usual and not pair.usual.is_lumped:
-        losses = [now - usual for now, usual in zip(pair.durations, pair.usual.usual)]
-        excess.position = losses.index(max(losses)) if max(losses) > 0.75 * 1e6 * lost else None
-    return excess
+def _gain(losses: list[Loss], steps: int) -> Excess:
+    """Only the places that have a fair part in it are counted as its layers."""
+    most = max(loss.lost for loss in losses)
+    excess = excess_of([loss for loss in losses if loss.lost > most / 5], steps)
+    return structs.replace(excess, lost=lost_in(losses) / steps)

@@ -33,10 +33,10 @@ class Phases:
             self._networks.update((one.network.name, one.network) for one in spans if type(one) is Forward)
         self.periods.add_steps(window.steps, None if has_waited else self._tables.counts.mark, window.elapsed)
         if is_current:
-            window.graphs = self.periods.graphs(self._phase_of, window.elapsed, has_waited or window.final)
+            window.graphs = self.periods.graphs(self.phase_of, window.elapsed, has_waited or window.final)
         window.notes += [_NO_ROOM] * bool(self.sites.calls_without_room)
 
-    def _phase_of(self, kind: Pass) -> str:
+    def phase_of(self, kind: Pass) -> str:
         """As the step builder has it: a teacher's pass is part of training, and validation may be inside `record()`."""
         loop, network = self._loop, self._networks.get(kind.network)
         if kind.phase is not None:

@@ -13,6 +13,11 @@ from .passes import Pass, pass_at
 _LONGEST_LIST = 8192
 
 
+def block_of(tape: Tables, place: int) -> str:
+    name = tape.text(place)
+    return "" if name == NAMELESS else name
+
+
 class SiteInput:
     """One combination of shapes and types."""
 
@@ -56,8 +61,8 @@ class Site:
     def __init__(self, tape: Tables, number: int, operator: tuple[str, str], kind: Pass) -> None:
         record = self._record = tape.sites[number]
         self.number, self.kind, (self.operator, self.device) = number, kind, operator
-        self.name, block, self.ordinal = tape.text(record.name), tape.text(record.block), record.ordinal
-        self.block, self.is_in_block = "" if block == NAMELESS else block, bool(block)
+        self.name, self.ordinal = tape.text(record.name), record.ordinal
+        self.block, self.is_in_block = block_of(tape, record.block), bool(record.block)
         self.origin: int = record.origin
         self.members = tape.text(record.members, _LONGEST_LIST).splitlines()
         attributes = (line.partition("=") for line in tape.text(record.attributes, _LONGEST_LIST).splitlines())

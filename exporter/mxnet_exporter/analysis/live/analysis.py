@@ -3,30 +3,19 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import Sequence
-
-from msgspec import structs
 
 from ...health import Health
-from ...log import logger
-from ...model.kinds import family_of
 from ...model.records import Call
-from ...model.report import DRIFT, LARGER_INPUT, LASTING, Anomaly
-from ...model.window import Node, RunInfo, Step, Window
-from ..detect.advice import STARVED, HealthyReference
-from ..detect.anomalies import describe
-from ..detect.culprit import culprit
-from ..detect.detector import Detector
-from ..detect.judging import Judging
-from ..detect.readiness import Readiness
-from ..detect.verdicts import IN_ALL, Excess
-from ..stats.engine_steps import MOST_CALLS, by_start, mark_number
+from ...model.report import Anomaly
+from ...model.window import RunInfo, Window
+from ..detect.detector import Memory
+from ..stats.engine_steps import MOST_CALLS, MarkedSteps, by_start, mark_number
 from ..stats.graphs import Graphs
 from ..stats.snapshot import Detection
 from ..stats.step_pairs import StepPairs
 from ..stats.timeline import Stretch, Timeline
 from .counting import Evidence
-from .journal import Journal
+from .slowdowns import Slowdowns
 
 _LONGEST_WAIT_SECONDS = 15.0  # for the steps that a window's calls belong to
 
@@ -34,53 +23,45 @@ _LONGEST_WAIT_SECONDS = 15.0  # for the steps that a window's calls belong to
 class Analysis:
     """The detector and the graph may each fail without taking the counters with them."""
 
-    def __init__(self, info: RunInfo, detector: Detector | None) -> None:
-        self.detector = detector or Detector.create(info.slowdown_factor, info.baseline_hold)
+    def __init__(self, info: RunInfo, memory: Memory | None) -> None:
+        self.slowdowns = Slowdowns(info, memory)
         self.graphs, self.timeline = Graphs(), Timeline()
         self.step_pairs = StepPairs()
         self.healths = self._detector_health, self._graph_health = Health("detector"), Health("graph")
-        self._info = info
-        self._judging, self._readiness, self._journal = Judging(self.detector), Readiness(), Journal(info)
+        self._marked = MarkedSteps()
         self._mapped_calls: list[Call] = []  # in format 1: of a serialized step whose map has not come yet
         self._waiting: deque[Evidence] = deque()
-        self._healthy, self._said_hindered = HealthyReference(), False
 
     def handed_on(self, info: RunInfo) -> Analysis:
         """For another process that runs the same networks, and numbers its steps from the start."""
-        following = Analysis(info, self.detector)
+        following = Analysis(info, None)
         following.graphs, following.timeline = self.graphs, self.timeline
-        following._readiness, following._journal = self._readiness, self._journal
-        following._healthy, following.step_pairs = self._healthy, self.step_pairs
+        following.slowdowns, following.step_pairs = self.slowdowns, self.step_pairs
         return following
 
     def add(self, evidence: Evidence) -> None:
-        window, compared = evidence.window, self._judging.compared_steps
+        window = evidence.window
         if self._graph_health.ready():
             with self._graph_health.attempt():
                 self._add_graphs(window, evidence.trace.calls)
-        if self._detector_health.ready():
-            with self._detector_health.attempt():
-                self._judging.learn_steps(window)
-                self._take_events(window)
+        self._marked.add_steps(window.steps)
         self._waiting.append(evidence)
-        traced: list[Step] = []
+        is_detecting = self._detector_health.ready()
+        if is_detecting:
+            with self._detector_health.attempt():
+                self.slowdowns.add(window)
         while self._waiting and self._is_due(self._waiting[0], window):
-            traced += self._judge(self._waiting.popleft())
-        calls = sum(row.count for row in evidence.rows)
-        self._readiness.add(window, traced, self._judging.compared_steps - compared, calls)
-        if self._readiness.is_hindered and not self._said_hindered:
-            self._said_hindered = True
-            logger.warning("rank %s: the detector is not ready: %s", self._info.rank, self._readiness.obstacle())
+            self._add_trace(self._waiting.popleft())
+        if is_detecting and self._detector_health.on:
+            with self._detector_health.attempt():
+                self._take_events(window)
+        self.timeline = self.timeline.trimmed()
 
     def _add_graphs(self, window: Window, calls: list[Call]) -> None:
-        before = self.graphs.all
         for times in window.graphs:
             self.graphs = self.graphs.with_times(times, window.elapsed)
         if window.layer_maps or window.mapping or self._mapped_calls:
             self._add_maps(window, calls)
-        for graph in self.graphs.all if self.detector.is_calm() else ():
-            if graph not in before:
-                self._healthy.add_graph(graph)
 
     def _add_maps(self, window: Window, calls: list[Call]) -> None:
         """Of format 1."""
@@ -102,95 +83,58 @@ class Analysis:
             or sum(len(waiting.trace.calls) for waiting in self._waiting) > MOST_CALLS
         )
 
-    def _judge(self, evidence: Evidence) -> list[Step]:
-        """Returns the steps that were traced whole."""
-        window, _, untraced, marks, trace, interrupted = evidence
-        stretch = Stretch(trace.calls, [], trace.memory, trace.ranges, trace.counters)
-        self.timeline = self.timeline.plus(stretch)
-        if interrupted:
-            self._judging.forget_calls()
-        if window.recorded_seconds and self._detector_health.ready():
+    def _add_trace(self, evidence: Evidence) -> None:
+        window, _, _, trace, interrupted = evidence
+        if interrupted or window.partly_traced or not window.traced:
+            self._marked.interrupt()
+        steps = list(self._marked.split(trace.calls)) if window.traced else []
+        self.timeline = self.timeline.plus(Stretch(trace.calls, steps, trace.memory, trace.ranges, trace.counters))
+        if not steps:
+            return
+        if not window.by_timer and self._detector_health.on:
             with self._detector_health.attempt():
-                stretch.steps.extend(self._judging.add(window, untraced, marks, trace.calls))
-                self._healthy.add_window(window, self.detector.is_calm())
-                if stretch.steps and self.detector.is_calm():
-                    self.step_pairs.note_calm(stretch.steps)
-                self._take_events(window)
-                self.step_pairs.offer(stretch.steps)
-        if not window.by_timer and stretch.steps and self._graph_health.ready():
+                self.slowdowns.add_traced(steps, window)
+        if self.slowdowns.detector.is_calm():
+            self.step_pairs.note_calm(steps)
+        self.step_pairs.offer(steps)
+        if not window.by_timer and self._graph_health.ready():
             with self._graph_health.attempt():
-                self.graphs = self.graphs.with_steps(stretch.steps, window.elapsed)
-        self.timeline = self.timeline.trimmed()
-        return [whole.step for whole in stretch.steps]
+                self.graphs = self.graphs.with_steps(steps, window.elapsed)
 
     def _take_events(self, window: Window) -> None:
-        if self.detector.expire(window.elapsed):
-            logger.warning("rank %s: the slowdown outlasted baseline_hold and is the new normal", self._info.rank)
-        events, self.detector.events = self.detector.events, []
-        for event in events:
-            anomaly = self._describe(event.pattern, event.excess, window.elapsed)
-            number = self._journal.add(anomaly, window)
-            self.step_pairs.open(
-                self._journal.count,
-                anomaly.phase,
-                event.excess.usual_shape or event.excess.shape,
-                anomaly.operator,
-                anomaly.baseline_seconds,
-                anomaly.lost_seconds,
-            )
-            if number and event.excess.end is not None:
-                self.timeline = self.timeline.keeping(number, event.excess.end)
-            if event.pattern in (LASTING, DRIFT):
-                self.step_pairs.offer(step for stretch in self.timeline.recent[-2:] for step in stretch.steps[-1:])
+        for verdict, anomaly, is_news in self.slowdowns.take_events(window, self.graphs):
+            number, excess = verdict.number, verdict.excess
+            shape = excess.usual_shape or excess.shape
+            self.step_pairs.open(number, anomaly.phase, shape, anomaly.operator, excess.baseline, excess.lost)
+            traced = [step for stretch in self.timeline.recent for step in stretch.steps]
+            own = [step for step in traced if step.step.number == excess.step]
+            self.step_pairs.offer(own or traced[-1:])
+            if is_news and (own or excess.end is None):
+                self.timeline = self.timeline.keeping(number, excess.end or round(1e6 * window.time))
 
-    def _describe(self, pattern: str, excess: Excess, since: float) -> Anomaly:
-        graph = own = self.graphs.find(excess.phase, excess.shape)
-        if not own or pattern == LARGER_INPUT:  # a graph has the shapes of its usual input
-            graph = self.graphs.find(excess.phase, excess.usual_shape) or self.graphs.find(excess.phase)
-
-        def layer_of(slow: Excess) -> Node | None:
-            node = culprit(graph, slow, self.detector.bar.trigger, since) if graph else None
-            return structs.replace(node, input_shapes=[]) if node and not own else node
-
-        anomaly = describe(pattern, excess, layer_of)
-        if pattern in (LASTING, DRIFT):
-            latest = graph if graph and graph.measured_at >= since else self.graphs.latest(excess.phase)
-            nodes = _suspects(latest.nodes, excess, anomaly.layer) if latest and latest.measured_at >= since else []
-            causes = self._healthy.causes(excess, nodes, latest.shape if latest else "")
-            if any(cause.code == STARVED for cause in causes):  # its stalls fall anywhere
-                anomaly = describe(pattern, structs.replace(excess, part="", grown=[]), layer_of)
-            anomaly.causes = {cause.code: cause.layer for cause in causes}
-            anomaly.advice = self._healthy.advice(excess, causes, nodes)
-        return anomaly
+    def wants_trace(self) -> bool:
+        """Of steps that look wrong; or, where the profiler is the source, to learn from."""
+        detector = self.slowdowns.detector
+        return not (detector.is_calm() or detector.verdicts()) or bool(self.slowdowns.obstacle())
 
     def take_resets(self) -> int:
-        resets = self.detector.take_resets()
+        resets = self.slowdowns.take_resets()
         if resets:
-            self._healthy, self._readiness = HealthyReference(), Readiness()
-            self.graphs = self.graphs.without_references()
+            self.step_pairs.forget_healthy()
         return resets
 
     def detection(self) -> Detection:
-        detector = self.detector
+        slowdowns, memory = self.slowdowns, self.slowdowns.detector.memory
         standing: tuple[Anomaly, ...] = ()
         try:
-            standing = tuple(self._describe(one.pattern, one.excess, one.since) for one in detector.verdicts())
-            self._journal.keep_up_with(standing)
+            standing = slowdowns.standing(self.graphs)
         except Exception as error:
             self._detector_health.failed(error)
         return Detection(
-            detector.judged_steps,
-            detector.judged_calls,
-            dict(detector.slow_calls),
+            memory.judged_calls,
+            dict(memory.slow_calls),
             standing,
-            self._journal.recent(self.timeline.kept),
-            self._readiness.obstacle() if self._detector_health.up else "it has failed; the log says why.",
+            slowdowns.recent(self.timeline.kept),
+            slowdowns.obstacle() if self._detector_health.up else "it has failed; the log says why.",
             self.step_pairs.by_number,
         )
-
-
-def _suspects(nodes: Sequence[Node], excess: Excess, layer: str | None) -> list[Node]:
-    """The layers that a verdict may be about."""
-    families = {family_of(one.operator) for one in excess.grown or [excess] if one.operator and excess.part != IN_ALL}
-    alike = [node for node in nodes if node.operator in families or not families]
-    return [node for node in alike if node.layer == layer] or alike

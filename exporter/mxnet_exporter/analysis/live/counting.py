@@ -7,10 +7,9 @@ from typing import NamedTuple
 from msgspec import structs
 
 from ...model.kinds import is_bulked
-from ...model.records import Call, Row, TraceBatch
+from ...model.records import Row, TraceBatch
 from ...model.window import OWN_PREFIX, SPAN_MARK, Window
 from ...read.table import read_table
-from ..stats.tallies import NO_CALLS, Tally, add_to
 from ..stats.totals import Totals
 
 _MOST_HISTOGRAMS = 4000
@@ -19,7 +18,6 @@ _MOST_HISTOGRAMS = 4000
 class Evidence(NamedTuple):
     window: Window
     rows: list[Row]
-    untraced: list[Row]  # what the trace leaves of them
     marks: list[str]
     trace: TraceBatch
     interrupted: bool = False  # its calls do not follow those of the window before
@@ -41,27 +39,8 @@ def count_timed(totals: Totals, window: Window, trace: TraceBatch) -> tuple[Evid
         )
         totals.traced_seconds += span
     marks = [*(call.name for call in calls if call.name.startswith(OWN_PREFIX)), f"{SPAN_MARK}{window.mark}"]
-    evidence = Evidence(window, rows, [] if is_whole else untraced_rows(rows, calls), marks, trace)
+    evidence = Evidence(window, rows, marks, trace)
     return evidence, {use.device: use.peak for use in window.memory}
-
-
-def untraced_rows(rows: list[Row], calls: list[Call]) -> list[Row]:
-    """If an operator's longest call was traced, all that is known of the others is their mean."""
-    whole: dict[str, Tally] = {}
-    for row in rows:
-        add_to(whole, row.name, row.count, row.total, row.longest)
-    durations: dict[str, list[int]] = {}
-    for call in calls:
-        durations.setdefault(call.name, []).append(call.duration)
-    left = []
-    for name, tally in whole.items():
-        own = durations.get(name)
-        traced = Tally(len(own), sum(own) / 1e6, max(own) / 1e6) if own else NO_CALLS
-        count, seconds = tally.calls - traced.calls, tally.seconds - traced.seconds
-        if count > 0 and seconds > 0:
-            longest = tally.longest if tally.longest > traced.longest + 1e-6 else seconds / count
-            left.append(Row(rows[0].section, name, count, seconds, 0, longest))
-    return left
 
 
 def count_profiled(totals: Totals, window: Window, trace: TraceBatch) -> tuple[Evidence, dict[str, int]]:
@@ -84,5 +63,5 @@ def count_profiled(totals: Totals, window: Window, trace: TraceBatch) -> tuple[E
             curve.last = None
     else:
         totals.add_memory(window.elapsed, table.memory, trace.memory)
-    evidence = Evidence(window, rows, [] if window.traced else rows, marks, trace)
+    evidence = Evidence(window, rows, marks, trace)
     return evidence, {row.device: row.highest for row in table.memory}

@@ -14,7 +14,7 @@ from ...model.copies import added
 from ...model.records import TraceBatch
 from ...model.window import OutOfMemory, Window
 from ...read.trace import TraceReader
-from ..detect.detector import Detector
+from ..detect.detector import Memory
 from ..detect.diagnoses.out_of_memory import diagnose
 from ..pacing import yielding_gil
 from ..stats.engine_steps import by_start
@@ -30,11 +30,11 @@ from .counting import Evidence, count_profiled, count_timed
 class Run:
     """Readers take `snapshot`, and no lock. The lock is for what changes the run: a fold, or a new baseline."""
 
-    def __init__(self, first: Window, totals: Totals | None = None, detector: Detector | None = None) -> None:
+    def __init__(self, first: Window, totals: Totals | None = None, memory: Memory | None = None) -> None:
         self.info = first.run
         self._lock = threading.Lock()
         self._totals = totals or Totals()
-        self._analysis = Analysis(first.run, detector)
+        self._analysis = Analysis(first.run, memory)
         self._history, self._checkup = History(), Checkup(first.run)
         self._next_sequence = first.sequence + 1 if totals else 0
         self._publish(first, time.monotonic() - (max(time.time() - first.time, 0.0) if totals else 0.0))
@@ -110,6 +110,7 @@ class Run:
                 ranges=[],
                 steps=[],
                 graphs=[],
+                timings=None,
                 layer_maps=[],
                 inferences=[],
                 vitals=lasting,
@@ -136,16 +137,16 @@ class Run:
 
     def accept_baseline(self) -> None:
         with self._lock:
-            self._analysis.detector.accept()
+            self._analysis.slowdowns.detector.accept()
             self._publish(self.snapshot.latest, self.snapshot.received_at)
 
     def take_request(self) -> tuple[bool, bool]:
         """Whether it wants more calls traced, and a census of arrays."""
         with self._lock:
             census, self._checkup.growth.wants_census = self._checkup.growth.wants_census, False
-            return self._analysis.detector.wants_trace(), census
+            return self._analysis.wants_trace(), census
 
-    def encode_state(self, encode: Callable[[Window, Totals, Detector], bytes]) -> bytes:
+    def encode_state(self, encode: Callable[[Window, Totals, Memory], bytes]) -> bytes:
         """For a checkpoint: what the constructor needs to go on from here."""
         with self._lock:
-            return encode(self.snapshot.latest, self._totals, self._analysis.detector)
+            return encode(self.snapshot.latest, self._totals, self._analysis.slowdowns.detector.memory)

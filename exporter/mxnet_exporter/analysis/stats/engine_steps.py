@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import lru_cache
 from operator import attrgetter
-from typing import Iterable, Iterator, Mapping, NamedTuple
+from typing import Iterable, Iterator, NamedTuple
 
-from ...model.kinds import BACKWARD, COMPUTE, COPY, OTHER, is_update, kind_of
+from ...model.kinds import BACKWARD, is_judged, is_update
 from ...model.records import Call
 from ...model.window import OWN_PREFIX, SPAN_MARK, STEP_MARK, TRAIN, Step
 
-MOST_CALLS = 100_000  # in one step; a longer one is not judged
+MOST_CALLS = 100_000  # in one step; a longer one is not kept
+_MOST_STEPS = 10_000
 by_start = attrgetter("start")
 
 
@@ -27,7 +28,6 @@ class EngineStep(NamedTuple):
     calls: list[Call]
     end: int
     microseconds: int | None  # since the step before it ended; None after an unusual change of phase
-    starved: float = 0.0  # share of the time, around then, in which the engine had no core
 
     @property
     def start(self) -> int:
@@ -61,11 +61,6 @@ def _waits_on_gpus(calls: list[Call]) -> dict[int, int]:
     return waits
 
 
-@lru_cache(maxsize=4096)
-def is_judged(name: str) -> bool:
-    return kind_of(name) in (COMPUTE, COPY) and name != OTHER and not name.startswith(OWN_PREFIX)
-
-
 def mark_number(name: str) -> int | None:
     """The `mark` of the step that this call follows, if it follows one."""
     digits = name.rpartition(":")[2]
@@ -73,34 +68,36 @@ def mark_number(name: str) -> int | None:
 
 
 class MarkedSteps:
-    """Steps between the hooks' marks. Calls outside any whole step gather in `loose`."""
+    """Steps between the hooks' marks."""
 
     def __init__(self) -> None:
-        self.loose: list[Call] = []
+        self._steps: dict[int, Step] = {}  # by their marks
         self._pending: list[Call] = []
         self._previous: tuple[Step, int] | None = None
         self._before_training = TRAIN  # the phase before the last training step; some loops validate after each
 
     def interrupt(self) -> None:
         """The next calls do not follow the last ones."""
-        self.loose += self._pending
         self._pending, self._previous = [], None
 
-    def split(self, calls: list[Call], steps: Mapping[int, Step]) -> Iterator[EngineStep]:
-        """`steps` are by their marks."""
+    def add_steps(self, steps: Iterable[Step]) -> None:
+        self._steps.update((step.mark, step) for step in steps)
+        if len(self._steps) > 2 * _MOST_STEPS:
+            self._steps = dict(list(self._steps.items())[-_MOST_STEPS:])
+
+    def split(self, calls: list[Call]) -> Iterator[EngineStep]:
         ordered, current = sorted(self._pending + calls, key=by_start), []
         for call in ordered:
             if not call.name.startswith(OWN_PREFIX):
                 current.append(call)
                 continue
-            step = steps.get(mark_number(call.name) or -1)
+            step = self._steps.get(mark_number(call.name) or -1)
             if step is None:
                 continue
             own, current = _hand_on_early_calls(current)
             previous, self._previous = self._previous, (step, call.start)
-            if previous is None or previous[0].number + 1 != step.number:
-                self.loose += own
-            elif not (step.serialized or previous[0].serialized or step.crowded):
+            follows = previous is not None and previous[0].number + 1 == step.number
+            if previous and follows and not (step.serialized or previous[0].serialized or step.crowded):
                 steady = previous[0].phase == step.phase or step.is_request
                 if step.phase == TRAIN:
                     steady |= previous[0].phase == self._before_training

@@ -23,7 +23,6 @@ class TimedGraph:
         self.order = Order(nodes)
         self.methods: Sequence[str] = (BY_ORDER,)
         self.measured_at = 0.0
-        self.shortest: dict[Pass, float] = {}  # since the baseline began: the reference for a slowdown
         self._forget_times()
 
     def _forget_times(self) -> None:
@@ -31,28 +30,12 @@ class TimedGraph:
         self.in_stretches = False  # timed a stretch at a time, so that a call here and there may have been missed
         self.has_unplaced_fusion = False  # so a node without a time may have run in a fused kernel
         self.work_seconds = self.exact_seconds = self.update_seconds = 0.0
-        self.latest_shortest: dict[Pass, float] = {}
         self.doubts: dict[Pass, Sequence[int]] = {}  # the nodes with which it shares its time
         self._sums: dict[Pass, tuple[float, int]] = {}
 
     def restarted(self) -> TimedGraph:
         graph = copy.copy(self)
         graph._forget_times()
-        return graph
-
-    def without_references(self) -> TimedGraph:
-        graph = copy.copy(self)
-        graph.shortest, graph.latest_shortest = {}, {}
-        return graph
-
-    def succeeded_by(self, nodes: Sequence[Node]) -> TimedGraph:
-        """The same network with other nodes, as after a cast is added. Those that stayed keep their reference."""
-        graph = TimedGraph(nodes, self.phase, self.shape)
-        index_of = {(node.layer, node.operator): index for index, node in enumerate(nodes)}
-        for (old, backward), seconds in self.shortest.items():
-            new = index_of.get((self.nodes[old].layer, self.nodes[old].operator))
-            if new is not None:
-                graph.shortest[new, backward] = seconds
         return graph
 
     def measured(self, nodes: Sequence[Node], methods: Sequence[str], now: float) -> TimedGraph:
@@ -66,16 +49,13 @@ class TimedGraph:
         graph = self.restarted().measured(times.nodes, (times.method,), now)
         graph.steps, graph.shape = times.steps, times.shape
         graph.work_seconds, graph.update_seconds = times.work_seconds * times.steps, times.update_seconds * times.steps
-        for backward, of_nodes in ((False, times.forward), (True, times.backward)):
-            graph.latest_shortest.update(((at, backward), one) for at, one in enumerate(of_nodes) if one is not None)
-        graph._sums = {key: (seconds, 1) for key, seconds in graph.latest_shortest.items()}
-        graph.exact_seconds = sum(graph.latest_shortest.values()) * times.steps
+        passes = ((False, times.forward), (True, times.backward))
+        graph._sums = {(at, of): (one, 1) for of, own in passes for at, one in enumerate(own) if one is not None}
+        graph.exact_seconds = sum(seconds for seconds, _ in graph._sums.values()) * times.steps
         for shared in times.shared:
             for index in shared.nodes:
                 graph._sums[index, True] = (graph.mean(index, True) or 0.0) + shared.seconds / len(shared.nodes), 1
                 graph.doubts[index, True] = shared.nodes
-        earlier = self.shortest if times.shape == self.shape else {}
-        graph.shortest = {key: min(one, earlier.get(key, one)) for key, one in graph.latest_shortest.items()}
         return graph
 
     def plus(
@@ -90,7 +70,6 @@ class TimedGraph:
         graph.update_seconds += sum(call.duration for call in updates) / 1e6
         placed = {id(placement.call) for placement in placements}
         graph.has_unplaced_fusion |= any(call.name == FUSED and id(call) not in placed for call in calls)
-        graph.shortest, graph.latest_shortest = dict(self.shortest), dict(self.latest_shortest)
         graph.doubts, graph._sums = dict(self.doubts), dict(self._sums)
         graph._add(placements)
         return graph
@@ -106,10 +85,7 @@ class TimedGraph:
             else:
                 groups[id(placement.candidates)] = placement
                 shared[id(placement.candidates)] += placement.call.duration
-        for key, seconds in step.items():
-            self.exact_seconds += seconds
-            self.latest_shortest[key] = min(seconds, self.latest_shortest.get(key, seconds))
-            self.shortest[key] = min(seconds, self.shortest.get(key, seconds))
+        self.exact_seconds += sum(step.values())
         for identity, (_, members, backward) in groups.items():  # each node gets its group's mean
             seconds, certain = shared[identity] / 1e6, self.only_layer(members) is not None
             self.exact_seconds += seconds * certain

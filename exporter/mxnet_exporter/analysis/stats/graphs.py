@@ -33,7 +33,7 @@ class Graphs(NamedTuple):
         elif times.method == BY_ORDER and _has_nodes(old, times.nodes):
             return self
         else:
-            graph = old if _has_edges(old, times.nodes) else old.succeeded_by(times.nodes)
+            graph = old if _has_edges(old, times.nodes) else TimedGraph(times.nodes, old.phase, old.shape)
         others = [other for other in self.all if other.phase != times.phase]
         return Graphs((*others, graph.timed(times, now))[-_MOST_GRAPHS:])
 
@@ -72,7 +72,7 @@ class Graphs(NamedTuple):
         alike = [graph for graph in self.all if (graph.phase, graph.shape) == (first.phase, first.shape)]
         shown = next((graph for graph in alike if _has_nodes(graph, layer_map.nodes)), None)
         earlier = self.unfinished if layer_map.continues else shown
-        graph = _resumed(earlier or _begun(layer_map, alike), layer_map, now)
+        graph = _resumed(earlier or TimedGraph(layer_map.nodes, layer_map.phase, layer_map.shape), layer_map, now)
         placements = place_serialized(layer_map, own, graph.order)
         graph = graph.plus(own, placements, updates.values(), steps=not layer_map.continues)
         if layer_map.unfinished:
@@ -82,11 +82,6 @@ class Graphs(NamedTuple):
             if other is not shown and sum(len(one.nodes) for one in (other, *kept)) <= _MOST_NODES:
                 kept.insert(0, other)
         return Graphs(tuple(kept[-_MOST_GRAPHS:])), placements
-
-    def without_references(self) -> Graphs:
-        """For a new baseline, against which the layers' earlier times say nothing."""
-        unfinished = self.unfinished and self.unfinished.without_references()
-        return Graphs(tuple(graph.without_references() for graph in self.all), unfinished)
 
     def find(self, phase: str, shape: str | None = None) -> TimedGraph | None:
         """The latest graph for such an input, or for any, unless two different networks take it."""
@@ -115,12 +110,6 @@ def _has_edges(graph: TimedGraph, nodes: Sequence[Node]) -> bool:
 def _lives_on_in(graph: TimedGraph, nodes: Sequence[Node]) -> bool:
     names = {node.layer for node in graph.nodes}
     return len(names.intersection(node.layer for node in nodes)) >= 0.8 * len(names)
-
-
-def _begun(layer_map: LayerMap, alike: Sequence[TimedGraph]) -> TimedGraph:
-    nodes = layer_map.nodes
-    before = next((graph for graph in reversed(alike) if _lives_on_in(graph, nodes)), None)
-    return before.succeeded_by(nodes) if before else TimedGraph(nodes, layer_map.phase, layer_map.shape)
 
 
 def _resumed(graph: TimedGraph, layer_map: LayerMap, now: float) -> TimedGraph:

@@ -17,7 +17,6 @@ _OUT_OF_MEMORY_STANDS_SECONDS = 600.0
 
 
 class Detection(NamedTuple):
-    judged_steps: int
     judged_calls: int
     slow_calls: Mapping[str, Tally]
     standing: tuple[Anomaly, ...]

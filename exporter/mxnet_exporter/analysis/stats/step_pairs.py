@@ -37,6 +37,9 @@ class StepPairs:
         is_newer = _length(step) <= _AS_FAST * _length(old) or step.end - old.end > _HEALTHY_MICROSECONDS
         self._healthy = dict([*self._healthy.items(), (key, step if is_newer else old)][-_MOST_HEALTHY:])
 
+    def forget_healthy(self) -> None:
+        self._healthy = {}
+
     def open(
         self,
         number: int,

@@ -41,8 +41,7 @@ class RingReader:
     def __init__(self, tables: Tables, read_until: int) -> None:
         self.read_until = self._first = read_until
         self.gave_all = True
-        self._tables, self._inputs_read = tables, 1
-        self._output_bytes: dict[int, int] = {}
+        self._tables = tables
 
     def advance(self) -> int:
         """Returns the number of new records."""
@@ -61,27 +60,19 @@ class RingReader:
         self, count: int, name_of: Callable[[int], tuple[str, str]], layers: Mapping[int, str], offset: int
     ) -> TraceBatch:
         """`offset` is the nanoseconds from a record's clock to the wall clock."""
-        records, tables, sizes, batch = self.records(count), self._tables, self.output_bytes(), TraceBatch()
+        records, tables, batch = self.records(count), self._tables, TraceBatch()
         sites = set(memoryview(records).cast("I")[5 :: CALL.size // 4]) - {MARK}
-        about = {one: (*name_of(tables.sites[one].operator), layers.get(one, ""), sizes.get(one, 0)) for one in sites}
+        about = {one: (*name_of(tables.sites[one].operator), layers.get(one, "")) for one in sites}
         latest: dict[str, int] = {}
         for at in yielding_gil(range(0, len(records), _BYTES_AT_ONCE)):
-            for nanoseconds, used, duration, site, mark, thread in CALL.iter_unpack(records[at : at + _BYTES_AT_ONCE]):
-                start = (nanoseconds + offset) // 1000
+            for began, used, duration, site, mark, thread, _ in CALL.iter_unpack(records[at : at + _BYTES_AT_ONCE]):
+                start = (began + offset) // 1000
                 if site == MARK:
                     batch.calls.append(Call(start, 0, f"{SPAN_MARK}{tables.whole_mark(mark)}", "", thread))
                     continue
-                name, device, layer, output_bytes = about[site]
-                batch.calls.append(Call(start, duration, name, device, thread, layer, output_bytes))
+                name, device, layer = about[site]
+                batch.calls.append(Call(start, duration, name, device, thread, layer))
                 if latest.get(device) != used:
                     latest[device] = used
                     batch.memory.setdefault(device, []).append((start + duration, used))
         return batch
-
-    def output_bytes(self) -> dict[int, int]:
-        """By site, on its largest input."""
-        tables, most = self._tables, self._output_bytes
-        first, self._inputs_read = self._inputs_read, max(tables.counts.input_count, 1)
-        for one in tables.inputs[first : self._inputs_read]:
-            most[one.site] = max(most.get(one.site, 0), sum(array.bytes or 0 for array in tables.arrays(one)[1]))
-        return most

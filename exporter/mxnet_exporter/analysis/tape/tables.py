@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from ...job.layout import Counts, Sizes, fields
 from .reading import Reading
 
-CALL = struct.Struct("QqIIII")  # start in nanoseconds, bytes in use, microseconds, site, mark, thread
+CALL = struct.Struct("QqIIIHH")  # start, bytes in use, microseconds, site, own time or a mark, thread, input
+SLOW_CALL = struct.Struct("QQIHH")  # start, own time, mark, input, whether it was the first
 MARK = 2**32 - 1  # instead of a site
-STAMP = struct.Struct("QQQ")
+STAMP = struct.Struct("QQ")
 
 _ARRAY = struct.Struct("QIbbbB")
 _UNKNOWN_AXES = 255
@@ -28,17 +29,11 @@ class Operator(Structure):
     _fields_ = [*fields(c_uint64, "nanoseconds longest"), *fields(c_uint32, "name device"), ("bins", c_uint32 * 256)]
 
 
-class SlowCall(Structure):
-    _fields_ = [("start", c_uint64), *fields(c_uint32, "microseconds input")]
-
-
 class Site(Structure):
     _fields_ = [
         *fields(c_uint64, "calls nanoseconds"),
         ("bins", c_uint32 * 24),
-        *fields(c_uint32, "operator name block ordinal origin pass_ attributes members denormal slow_calls"),
-        ("slow", SlowCall * 2),
-        ("unused", c_uint64),
+        *fields(c_uint32, "operator name block ordinal origin pass_ attributes members denormal unused"),
     ]
 
 
@@ -48,6 +43,10 @@ class Input(Structure):
         *fields(c_uint32, "site arrays edges"),
         *fields(c_uint16, "inputs outputs"),
     ]
+
+
+class Pace(Structure):
+    _fields_ = [*fields(c_uint64, "calls own usual"), *fields(c_uint32, "watched is_unclocked")]
 
 
 class Array(NamedTuple):
@@ -68,7 +67,10 @@ class Tables:
         self.operators: Any = (Operator * sizes.operators).from_buffer(self._memory, places["operators"][0])
         self.sites: Any = (Site * sizes.sites).from_buffer(self._memory, places["sites"][0])
         self.inputs: Any = (Input * sizes.inputs).from_buffer(self._memory, places["inputs"][0])
-        self.ring, self._heap = (memoryview(self._memory)[slice(*places[name])] for name in ("ring", "heap"))
+        self.paces: Any = (Pace * sizes.paces).from_buffer(self._memory, places["paces"][0])
+        self.ring, self.slow_calls, self._heap = (
+            memoryview(self._memory)[slice(*places[name])] for name in ("ring", "slow_calls", "heap")
+        )
         self.ring_from = 0  # the number of the oldest call that is here
 
     def update(self, reading: Reading) -> None:

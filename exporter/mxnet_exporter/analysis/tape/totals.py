@@ -20,7 +20,7 @@ class SiteTotals:
         words = self._words[: _WORDS * max(tables.counts.site_count, tables.sizes.operators)]
         calls, nanoseconds = words[::_WORDS].tolist(), words[1::_WORDS].tolist()
         while mark is not None and end > max(self._counted, tables.ring_from):
-            _, _, microseconds, site, passed, _ = CALL.unpack_from(
+            _, _, microseconds, site, passed, *_ = CALL.unpack_from(
                 tables.ring, CALL.size * ((end - 1) % tables.sizes.ring)
             )
             if site == MARK and tables.whole_mark(passed) <= mark:

@@ -1,4 +1,4 @@
-"""How long the engine's threads were ready to run but had no core, so that no operator is blamed for it."""
+"""How long the engine's threads were ready to run but had no core."""
 
 from __future__ import annotations
 
@@ -12,27 +12,17 @@ _EAGER_SHARE = 0.05  # of the time, running or ready to
 
 
 class CpuWait:
-    """The thread that passes the marks reads its own wait there, which places a stall. The host reads the others."""
-
     def __init__(self) -> None:
         self._before: HostReading | None = None
-        self._samples: list[tuple[float, int]] = []
 
-    def add_samples(self, samples: list[tuple[float, int]]) -> None:
-        """Each is a time, and the microseconds so far."""
-        self._samples += samples
-
-    def read(self, window: Window, host: HostReading | None, status: Status, sampled: int, wall_offset: float) -> None:
-        samples, self._samples = self._samples, self._samples[-1:]
-        if len(samples) > 1:
-            window.wait_samples = [(round(1e6 * (moment + wall_offset)), waited) for moment, waited in samples]
+    def read(self, window: Window, host: HostReading | None, status: Status) -> None:
         before = self._before
         if host and host.threads and not (before and before.time == host.time):
             self._before = host
             if before:
-                self._compare(window, before, host, status, sampled if window.wait_samples else 0)
+                self._compare(window, before, host, status)
 
-    def _compare(self, window: Window, before: HostReading, now: HostReading, status: Status, sampled: int) -> None:
+    def _compare(self, window: Window, before: HostReading, now: HostReading, status: Status) -> None:
         ran, waited, seconds = {}, {}, max(now.time - before.time, 1e-3)
         for thread, (running, waiting) in now.threads.items():
             if thread == status.process or thread not in status.python_threads:
@@ -40,7 +30,7 @@ class CpuWait:
                 ran[thread], waited[thread] = (running - earlier[0]) / 1e9, (waiting - earlier[1]) / 1e9
         ran.pop(status.process, None)
         eager = [thread for thread in ran if ran[thread] + waited[thread] > _EAGER_SHARE * seconds]
-        longest = max((waited[thread] for thread in ran if thread != sampled), default=0.0)
+        longest = max((waited[thread] for thread in ran), default=0.0)
         window.cpu_wait = (longest + stolen_from(len(eager), before.stolen, now.stolen)) * window.seconds / seconds
         window.starved_share = min(max(waited.values(), default=0.0) / seconds, 1.0)
         window.vitals.crowding = Crowding(len(eager), sum(waited[thread] for thread in eager) / seconds)

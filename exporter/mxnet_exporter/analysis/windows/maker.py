@@ -23,6 +23,7 @@ from ..steps.spans import Urgency
 from ..tape import events
 from ..tape.events import Decoder, Event, Tick
 from ..tape.gains import Seen
+from ..tape.paces import Paces
 from ..tape.pauses import Pauses
 from ..tape.reading import HostReading, PartHealth, Reading, Status
 from ..tape.tables import STAMP, Tables
@@ -45,6 +46,7 @@ class Cursor(Struct):
     ended_at: float = 0.0  # the last window
     timed_until: float = 0.0
     calls_read: int = 0  # of the ring
+    slow_calls_read: Optional[int] = None
     seen: Seen = field(default_factory=Seen)
     counted: Counted = field(default_factory=Counted)
     steps: Dict[str, int] = {}  # by phase
@@ -80,6 +82,7 @@ class WindowMaker:
         self._cursor, self._decoder = cursor, Decoder(cells, cursor.oldest_segment(reading.sizes) * cells)
         cursor.ended_at, cursor.timed_until = cursor.ended_at or status.began, cursor.timed_until or status.began
         self._calls = TimedCalls(self.tables, cursor.seen, cursor.calls_read)
+        self._paces = Paces(self.tables, self._calls.gains.name_of, cursor.slow_calls_read)
         self._phases = Phases(self.tables, self._calls.gains.name_of, self.loop, cursor.steps)
         self._pauses, self._texts, self._cpu_wait, self._overhead = Pauses(), drains.Texts(), CpuWait(), Overhead()
         self._healths: dict[str, Health] = {}
@@ -96,7 +99,7 @@ class WindowMaker:
     def cursor(self) -> Cursor:
         cursor = self._cursor
         cursor.counted = self.loop.counted()
-        cursor.calls_read = self._calls.ring.read_until
+        cursor.calls_read, cursor.slow_calls_read = self._calls.ring.read_until, self._paces.slow_read
         cursor.steps = self._phases.periods.steps
         return cursor
 
@@ -108,9 +111,8 @@ class WindowMaker:
         if self._decoder.gaps:  # so that no step spans one
             self._waiting = [event for event in self._waiting if event.number >= self._decoder.gaps[-1]]
         self.heard_at = reading.time if new else self.heard_at
-        stamps = [(mark, nanoseconds / 1e9, waited) for mark, nanoseconds, waited in STAMP.iter_unpack(reading.stamps)]
-        self.loop.add_stamps([(mark, self._pauses.on_the_loops_clock(moment)) for mark, moment, _ in stamps if mark])
-        self._cpu_wait.add_samples([(moment, waited // 1000) for _, moment, waited in stamps if waited])
+        stamps = STAMP.iter_unpack(reading.stamps)
+        self.loop.add_stamps([(mark, self._pauses.on_the_loops_clock(at / 1e9)) for mark, at in stamps if mark])
         self._go_through_old_events(reading.status)
         is_in_python = bool(host and (host.is_stopped or any('  File "' in one.text for one in host.stacks.values())))
         awaits_requests = self.activity.may_serve(self._tick.listens) and not is_in_python
@@ -153,8 +155,7 @@ class WindowMaker:
         self._attempt("progress", lambda: self.progress.read(window, piece.spans, has_calls, threads, host, status))
         self._attempt("stacks", lambda: self._add_incidents(window, piece, status))
         if piece.is_current:
-            sampled, offset = self.tables.counts.mark_thread, self._tick.wall_offset
-            self._attempt("cpu_wait", lambda: self._cpu_wait.read(window, host, status, sampled, offset))
+            self._attempt("cpu_wait", lambda: self._cpu_wait.read(window, host, status))
             outside = reading.reader_seconds + (host.cpu_seconds if host else 0.0)
             costs = len(piece.spans), self._tick.sampler_seconds, outside, self.tables.counts.gpu_events
             self._attempt("overhead", lambda: self._overhead.read(window, *costs))
@@ -246,10 +247,17 @@ class WindowMaker:
             phases.periods.is_spoiled |= follows_a_gap or bool(window.untimed_calls)
             self._attempt("layers", lambda: phases.read(window, piece.spans, has_waited or is_last, piece.is_current))
             self._health("layers").dropped = phases.sites.calls_without_room
+        if window.recorded_seconds:
+            self._attempt("timings", lambda: self._add_timings(window, has_waited or is_last))
         if window.recorded_seconds and status.options.mode != "light":
             layers, offset = phases.periods.layers, self._tick.wall_offset
             self._attempt("trace", lambda: batch.extend(calls.trace(window, self.wants_trace, layers, offset)))
         return batch
+
+    def _add_timings(self, window: Window, at_once: bool) -> None:
+        timings = self._paces.read(window.elapsed, self._tick.wall_offset, at_once)
+        self._paces.name(self._phases.periods.layers if window.graphs else {}, self._phases.phase_of)
+        window.timings = None if window.untimed_calls else timings
 
     def _add_incidents(self, window: Window, piece: Piece, status: Status) -> None:
         census, failure, ending = piece.last(events.Census), piece.last(events.OutOfMemory), piece.last(events.Ending)

@@ -134,6 +134,8 @@ uint32_t input_of(uint32_t site, const Frame *frame, const Arguments *arguments)
         key = with_shape(key, view);
         if (has_edges) edges = mix(edges, recall(data_of(view), PRODUCER));
     }
+    if (!has(arguments->inputs, 0, arguments->are_arrays) && has(arguments->outputs, 0, arguments->are_arrays))
+        key = with_shape(key, view_of(arguments->outputs, 0, arguments->are_arrays));  // as of `zeros`
     // Most sites meet one input again and again. Its number shares a word with its key, for other threads' sake.
     uint64_t latest = LOAD(notes[site].input_key);
     key = mix(mix(key, 0), edges);
@@ -142,6 +144,14 @@ uint32_t input_of(uint32_t site, const Frame *frame, const Arguments *arguments)
     if (input || (input = new_input(key, site, edges, frame, arguments))) STORE(notes[site].input_key, key >> 16 << 16 | input);
     else ADD(tape.counts->calls_without_input, 1);
     return input;
+}
+
+// A copy's input is its number of bytes, to three binary digits.
+uint32_t input_of_copy(uint32_t site, uint64_t bytes) {
+    uint64_t dropped = less(61, __builtin_clzll(bytes)), key = mix(mix(site, 0), bytes >> dropped << dropped);
+    struct { Array array; int64_t size; } arrays = {{.dtype = 3, .axes = 1}, bytes};
+    uint32_t input = find(key);
+    return input || !has_room_for_input(false) ? input : add_input(key, (Input){.site = site, .inputs = 1}, &arrays, sizeof arrays, false);
 }
 
 uint32_t producer_of_input(int which, const Frame *frame, const Arguments *arguments) {

@@ -4,8 +4,9 @@
 enum { BY_AN_OPERATOR = 1 };  // a reason
 
 static void count(int direction, uint64_t bytes) {
-    const Thread *thread = own_thread();
+    Thread *thread = own_thread();
     uint32_t reason = thread->frame.is_computing ? BY_AN_OPERATOR : thread->frame.task ? thread->frame.label.reason : thread->script.reason % REASONS;
+    thread->frame.copied += bytes;
     if (LOAD(state) && (unsigned)direction < DIRECTIONS) ADD(tape.counts->copied[direction][reason], bytes);
 }
 

@@ -10,23 +10,24 @@ typedef struct {
     int (*elapsed)(float *milliseconds, void *start, void *end), (*is_capturing)(void *stream, int *status);
 } Driver;
 
-typedef struct { Timing timing; bool is_timed; void *before, *after; } Pending;
+typedef struct { Timing timing; uint64_t launching, launched; bool is_timed; void *before, *after; } Pending;
 
 // A task borrows one, since threads and streams are replaced at every fork.
 typedef struct Queue {
     bool is_taken;
     int gpu;  // plus 1
     uint32_t first, next;
-    uint64_t free_at;
+    uint64_t free_at, began;
     Pending calls[QUEUE_LENGTH];
 } Queue;
 
-typedef struct { uint32_t nanoseconds, credit, measurements; } Estimate;
+typedef struct { uint32_t nanoseconds, stalled, credit, measurements; } Estimate;
 
 static Driver driver;
 static uint32_t parts_per_million;  // of a call's time, that timing it may cost; 0 for no limit
 static Queue queues[QUEUES];
 static Estimate estimates[INPUTS + SITES];
+static uint64_t busy_until[QUEUES];  // by GPU
 
 EXPORT void timer_set_driver(const Driver *given) { driver = *given; }
 EXPORT void timer_set_allowance(uint32_t given) { STORE(parts_per_million, given); }
@@ -46,7 +47,7 @@ static Queue *borrow(int gpu) {
         if (LOAD(queue->gpu) && LOAD(queue->gpu) != gpu + 1) continue;
         if (__atomic_test_and_set(&queue->is_taken, __ATOMIC_ACQUIRE)) continue;
         if (!queue->gpu) STORE(queue->gpu, gpu + 1);
-        if (queue->gpu == gpu + 1) return queue;
+        if (queue->gpu == gpu + 1) return STORE(queue->began, now()), queue;
         __atomic_clear(&queue->is_taken, __ATOMIC_RELEASE);
     }
     return NULL;
@@ -69,6 +70,18 @@ static bool start(Pending *call, void *stream) {
     return succeeds(driver.record(call->before, stream));
 }
 
+// At most, for the GPU's other streams. Kernels run in the order of their launch.
+uint64_t wait_for_turn(int gpu, uint64_t start, uint64_t launched, uint64_t nanoseconds) {
+    uint64_t *until = &busy_until[(unsigned)gpu % QUEUES], waited = 0;
+    for (Queue *other = queues; other < queues + QUEUES && LOAD(other->gpu); other++) {
+        bool is_ahead = LOAD(other->gpu) == gpu + 1 && ACQUIRE(other->is_taken) && LOAD(other->began) < launched;
+        if (is_ahead && other != this_thread.queue) waited = nanoseconds;
+    }
+    uint64_t before = LOAD(*until);
+    if (before < start + nanoseconds) STORE(*until, start + nanoseconds);
+    return waited ? waited : less(before, start);
+}
+
 // False if its events have not been reached yet.
 static bool finish(Thread *thread, Queue *queue, Pending *call) {
     Estimate *estimate = estimate_of(call->timing);
@@ -77,11 +90,14 @@ static bool finish(Thread *thread, Queue *queue, Pending *call) {
     if (status == NOT_READY) return false;
     if (call->is_timed && succeeds(status)) {
         uint64_t nanoseconds = call->timing.nanoseconds = milliseconds > 0 ? milliseconds * 1e6 : 0;
-        STORE(estimate->nanoseconds, nanoseconds < UINT32_MAX ? nanoseconds : UINT32_MAX);
+        uint64_t start = call->launching > queue->free_at ? call->launching : queue->free_at;
+        call->timing.stalled += wait_for_turn(queue->gpu - 1, start, call->launched, nanoseconds);
+        STORE(estimate->nanoseconds, in_32_bits(nanoseconds)), STORE(estimate->stalled, in_32_bits(call->timing.stalled));
         if (LOAD(estimate->measurements) < WARM_UP_CALLS) ADD(estimate->measurements, 1);
         ADD(tape.counts->gpu_events, 2);
     } else {
-        call->timing.nanoseconds = LOAD(estimate->nanoseconds);
+        call->timing.nanoseconds = LOAD(estimate->nanoseconds), call->timing.stalled = LOAD(estimate->stalled);
+        call->timing.doubts |= ESTIMATED;
         ADD(tape.counts->gpu_estimates, 1);
     }
     if (queue) {  // a stream runs its calls one after another, however early they were launched
@@ -105,6 +121,7 @@ void read_gpu_times(Thread *thread) {
 void begin_on_gpu(Thread *thread, Timing timing, void *stream) {
     int gpu = thread->frame.label.context.id;
     Queue *queue = thread->queue;
+    timing.doubts = AT_MOST;
     if (queue && (queue->gpu != gpu + 1 || queue->next - queue->first == QUEUE_LENGTH)) read_gpu_times(thread);
     queue = thread->queue = thread->queue ? thread->queue : borrow(gpu);
     thread->frame.has_place = queue && queue->next - queue->first < QUEUE_LENGTH;
@@ -114,10 +131,14 @@ void begin_on_gpu(Thread *thread, Timing timing, void *stream) {
     }
     Pending *call = &queue->calls[queue->next % QUEUE_LENGTH];
     call->timing = timing, call->is_timed = is_due(estimate_of(timing)) && start(call, stream);
+    call->launching = call->is_timed ? now() : 0;
 }
 
 void end_on_gpu(Thread *thread, void *stream) {
     if (!thread->frame.has_place || !thread->queue) return;
     Pending *call = &thread->queue->calls[thread->queue->next++ % QUEUE_LENGTH];
     call->is_timed = call->is_timed && succeeds(driver.record(call->after, stream));
+    if (!call->is_timed) return;
+    call->launched = now(), call->timing.nanoseconds = call->launched - call->timing.start;  // a stall here is between the events
+    measure_stall(thread, &call->timing);
 }

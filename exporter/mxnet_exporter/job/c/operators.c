@@ -56,7 +56,7 @@ static void compute(const Hook *hook, void *functor, void *first, OpContext *con
         *memo = (Memo){node, shapes, frame->label.pass, found, input_of(found, frame, &arguments), false};
     }
     uint32_t site = memo->site;
-    Timing timing = {site, memo->input, frame->since, 0};
+    Timing timing = {.site = site, .input = memo->input, .start = frame->since};
     thread->calls++;
     if (hook->role & HANDS_OVER) {
         hand_over(frame->task, timing, &arguments);
@@ -66,6 +66,7 @@ static void compute(const Hook *hook, void *functor, void *first, OpContext *con
     }
     bool is_on_gpu = frame->label.context.type == GPU;
     void *stream = is_on_gpu && context->run.stream ? *context->run.stream : NULL;
+    before_call(thread, timing.input);
     if (stream) begin_on_gpu(thread, timing, stream);
     prepare_outputs(&arguments);
     __builtin_prefetch(&tape.sites[site]), __builtin_prefetch(&tape.inputs[timing.input]);

@@ -1,23 +1,17 @@
 // Writes finished calls, and marks, to the tape.
-#define _GNU_SOURCE
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "timer.h"
 
-enum { QUICK = 1024, NANOSECONDS_BETWEEN_WAITS = 10000000 };
-enum { SLOW_TIMES = 4, SLOW_MICROSECONDS = 100 };  // over the site's usual time
+enum { QUICK = 1024 };
 
 Tape tape;
-EXPORT const uint64_t timer_record_bytes = sizeof(Counts) + sizeof(Operator) + sizeof(Site) + sizeof(Input) + sizeof(Call) + sizeof(Stamp);
+EXPORT const uint64_t timer_record_bytes = sizeof(Counts) + sizeof(Operator) + sizeof(Site) + sizeof(Input) + sizeof(Call) + sizeof(Stamp) +
+                                           sizeof(Pace) + sizeof(SlowCall);
 EXPORT Layout timer_layout;
 uint32_t state;
 Notes notes[SITES];
 __thread Thread this_thread;
 
-static uint64_t edges[BINS], ring_count, stamp_count, waited;
+static uint64_t edges[BINS], ring_count, stamp_count;
 static uint8_t quick_bins[QUICK];
 static uint16_t threads;
 static uint32_t latest_mark;
@@ -36,30 +30,18 @@ EXPORT void timer_set_edges(const uint64_t *given, int count) {
 
 EXPORT void timer_set_state(uint32_t given) { STORE(state, given); }
 
-void restart_rings(void) { ring_count = stamp_count = latest_mark = 0; }
+void restart_rings(void) { ring_count = stamp_count = latest_mark = 0, restart_slow_calls(); }
 
 // For a peak, which then begins anew.
 EXPORT int64_t timer_take(int64_t *extreme) { return __atomic_exchange_n(extreme, 0, __ATOMIC_RELAXED); }
 
-// With the lock, as are the next three functions. The reader takes none.
+// With the lock, as are the next two functions. The reader takes none.
 #define GROW(place, amount) STORE(place, LOAD(place) + (amount))
 
-static inline void add_to_ring(Thread *thread, uint32_t site, uint64_t start, uint32_t microseconds, int64_t memory) {
-    if (!thread->number) thread->number = ++threads;
-    tape.ring[ring_count & (tape.ring_size - 1)] = (Call){start, memory, microseconds, site, latest_mark, thread->number};
+static inline void add_to_ring(Thread *thread, Call call) {
+    call.thread = thread->number = thread->number ? thread->number : ++threads;
+    tape.ring[ring_count & (tape.ring_size - 1)] = call;
     PUBLISH(tape.counts->ring_count, ++ring_count);
-}
-
-static inline void note_if_slow(Timing timing, uint32_t microseconds) {
-    Site *site = &tape.sites[timing.site];
-    uint64_t usual = notes[timing.site].usual;
-    if (usual && microseconds > SLOW_TIMES * usual && microseconds > usual + SLOW_MICROSECONDS) {
-        uint32_t count = site->slow_calls;
-        site->slow[count % SLOW_CALLS] = (SlowCall){timing.start, microseconds, timing.input};
-        PUBLISH(site->slow_calls, count + 1);
-    }
-    // It falls at once and rises slowly, so that neither a first call nor a spike is taken for usual.
-    notes[timing.site].usual = !usual || microseconds <= usual ? microseconds : usual + usual / 16 + 1;
 }
 
 static inline void write_call(Thread *thread, Timing timing, bool with_ring) {
@@ -68,14 +50,14 @@ static inline void write_call(Thread *thread, Timing timing, bool with_ring) {
     Operator *operator = &tape.operators[own->operator];
     Input *input = &tape.inputs[timing.input];
     uint64_t nanoseconds = timing.nanoseconds, rounded = nanoseconds / 1000 + 1;  // up, as a bucket's edge is its most
-    uint32_t microseconds = rounded < UINT32_MAX ? rounded : UINT32_MAX, bits = 32 - __builtin_clz(microseconds);
+    uint32_t microseconds = in_32_bits(rounded), bits = 32 - __builtin_clz(microseconds);
     GROW(site->nanoseconds, nanoseconds), GROW(site->calls, 1), GROW(site->bins[bits < SITE_BINS ? bits : SITE_BINS - 1], 1);
     GROW(input->nanoseconds, nanoseconds), GROW(input->calls, 1);
     if (nanoseconds > LOAD(operator->longest)) STORE(operator->longest, nanoseconds);
     GROW(operator->nanoseconds, nanoseconds);
     GROW(operator->bins[rounded < QUICK ? quick_bins[rounded] : search_bin(rounded)], 1);
-    note_if_slow(timing, microseconds);
-    if (with_ring) add_to_ring(thread, timing.site, timing.start, microseconds, memory_in_use(own->device));
+    uint32_t unstalled = in_32_bits(note_pace(timing, site->calls, latest_mark));
+    if (with_ring) add_to_ring(thread, (Call){timing.start, memory_in_use(own->device), microseconds, timing.site, unstalled, 0, timing.input});
 }
 
 void write_calls(Thread *thread) {
@@ -101,32 +83,15 @@ EXPORT void timer_mark(void *run_context, uintptr_t number) {
     if (!number) return;
     lock();
     STORE(tape.counts->mark, number), latest_mark = number;
-    if (LOAD(state) & WITH_RING) add_to_ring(&this_thread, MARK, now(), 0, 0);
+    if (LOAD(state) & WITH_RING) add_to_ring(&this_thread, (Call){.start = now(), .site = MARK, .own = number});
     unlock();
-}
-
-// The nanoseconds for which this thread has been ready to run and had no core, plus 1; or else 0.
-static uint64_t read_wait(uint32_t id) {
-    char text[64];
-    unsigned long long nanoseconds;
-    snprintf(text, sizeof text, "/proc/self/task/%u/schedstat", id);
-    int file = open(text, O_RDONLY | O_CLOEXEC);
-    if (file < 0) return 0;
-    ssize_t length = read(file, text, sizeof text - 1);
-    close(file);
-    text[length > 0 ? length : 0] = 0;
-    return sscanf(text, "%*u %llu", &nanoseconds) == 1 ? nanoseconds + 1 : 0;
 }
 
 // The deleter of a mark's argument, which runs in any case.
 EXPORT void timer_stamp(uintptr_t number) {
-    Thread *thread = own_thread();
-    uint64_t time = now(), own = 0;
-    uint32_t id = 0;
-    if (time - thread->wait_read_at >= NANOSECONDS_BETWEEN_WAITS) thread->wait_read_at = time, own = read_wait(id = syscall(SYS_gettid));
+    uint64_t time = now();
     lock();
-    if (own) waited += thread->waited && own > thread->waited ? own - thread->waited : 0, thread->waited = own, STORE(tape.counts->mark_thread, id);
-    tape.stamps[stamp_count & (tape.stamps_size - 1)] = (Stamp){number, time, own ? waited + 1 : 0};
+    tape.stamps[stamp_count & (tape.stamps_size - 1)] = (Stamp){number, time};
     PUBLISH(tape.counts->stamp_count, ++stamp_count);
     unlock();
 }

@@ -28,13 +28,13 @@ void copy_tables(char *to, bool with_totals) {
     (void)COPY(tape.sites, tape.most_operators, sites), (void)COPY(tape.heap, 0, heap);
     memset(counts, 0, with_totals ? offsetof(Counts, calls) : offsetof(Counts, devices));
     counts->operator_count = operators, counts->site_count = sites, counts->input_count = inputs;
-    counts->device_count = devices, counts->heap_size = heap, counts->ring_count = counts->stamp_count = counts->mark = 0;
-    if (with_totals) return;
+    counts->device_count = devices, counts->heap_size = heap, counts->ring_count = counts->stamp_count = counts->slow_count = counts->mark = 0;
+    if (with_totals) return (void)COPY(tape.paces, 0, inputs);
     for (uint32_t at = 0; at < devices; at++) counts->devices[at].used = counts->devices[at].peak = counts->devices[at].highest = memory_in_use(at);
     for (uint32_t at = 0; at < operators; at++) operator[at] = (Operator){.name = operator[at].name, .device = operator[at].device};
     for (uint32_t at = 0; at < inputs; at++) input[at].calls = input[at].nanoseconds = 0;
     for (uint32_t at = 0; at < sites; at = at + 1 == operators ? tape.most_operators : at + 1)
-        memset(&site[at], 0, offsetof(Site, operator)), site[at].slow_calls = 0;
+        memset(&site[at], 0, offsetof(Site, operator));
 }
 
 uint64_t hash_text(const char *text, size_t length) {

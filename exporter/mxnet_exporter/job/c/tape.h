@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 enum { SITES = 1 << 14, INPUTS = 1 << 15, DEVICES = 128 };  // at most
-enum { BINS = 256, SITE_BINS = 24, SLOW_CALLS = 2, DIRECTIONS = 5, REASONS = 16 };
+enum { BINS = 256, SITE_BINS = 24, DIRECTIONS = 5, REASONS = 16 };
 enum { CPU_TO_CPU, CPU_TO_GPU, GPU_TO_CPU, WITHIN_GPU, GPU_TO_GPU };
 enum { RUNNING, FINISHED, FAILED };
 #define MARK UINT32_MAX  // in the ring, instead of a site
@@ -18,11 +18,6 @@ typedef struct {  // on one device
     uint32_t name, device;
     uint32_t bins[BINS];
 } Operator;
-
-typedef struct {
-    uint64_t start;
-    uint32_t microseconds, input;
-} SlowCall;
 
 // An operator at one node, on one device, in one kind of pass. Each operator has the site of its own number, with no node.
 typedef struct {
@@ -36,9 +31,7 @@ typedef struct {
     uint32_t pass, attributes;
     uint32_t members;   // of a fused kernel
     uint32_t denormal;  // of 64 values of its second input, plus 1
-    uint32_t slow_calls;
-    SlowCall slow[SLOW_CALLS];
-    uint64_t unused;
+    uint32_t unused;
 } Site;
 
 typedef struct {  // one combination of shapes, types, storage types and producers at a site
@@ -47,6 +40,19 @@ typedef struct {  // one combination of shapes, types, storage types and produce
     uint32_t edges;  // the same for the same producers
     uint16_t inputs, outputs;
 } Input;
+
+typedef struct {  // of the input with the same number. Times are nanoseconds, without stalls.
+    uint64_t calls, own;  // the first call adds no time
+    uint64_t usual;       // of late
+    uint32_t watched;     // so many more calls read the thread's CPU clock as they begin
+    uint32_t is_unclocked;
+} Pace;
+
+typedef struct {  // it was slow for its input, or for its site
+    uint64_t start, own;
+    uint32_t mark;  // the low bits of the latest that the engine had passed
+    uint16_t input, is_first;
+} SlowCall;
 
 typedef struct {
     uint64_t identity;
@@ -64,19 +70,18 @@ typedef struct {
     uint64_t start;
     int64_t memory;  // in use on its device
     uint32_t microseconds, site;
-    uint32_t mark;  // the low bits of the latest that the engine had passed
-    uint32_t thread;
+    uint32_t own;  // nanoseconds; for a mark, the low bits of its number
+    uint16_t thread, input;
 } Call;
 
 typedef struct {  // the engine has passed a mark
     uint64_t mark, time;
-    uint64_t waited;  // nanoseconds so far, plus 1, in which its thread had no core; 0 where that was not read
 } Stamp;
 
 typedef struct {
     uint32_t operator_count, site_count, input_count, device_count;
-    uint32_t heap_size, ending, signal, mark_thread;
-    uint64_t signal_time, calls, ring_count, stamp_count, mark;
+    uint32_t heap_size, ending, signal, unused;
+    uint64_t signal_time, calls, ring_count, stamp_count, slow_count, mark;
     uint64_t calls_without_site, calls_without_input;  // for lack of room
     uint64_t unseen_calls;                             // of a graph bound before the hooks went in, or an operator added after
     uint64_t gpu_events, gpu_estimates, gpu_captures, gpu_errors;
@@ -94,5 +99,7 @@ typedef struct {  // in the job's own memory. The tape keeps its address for the
     Call *ring;
     Stamp *stamps;
     char *heap;
-    uint32_t most_operators, most_sites, most_inputs, ring_size, stamps_size, heap_size;  // rings have a power of two
+    Pace *paces;
+    SlowCall *slow_calls;
+    uint32_t most_operators, most_sites, most_inputs, ring_size, stamps_size, heap_size, slow_size;  // rings: powers of two
 } Tape;

@@ -9,8 +9,11 @@ uint32_t errors;
 void end_call(Thread *thread, uint64_t until) {
     Frame *frame = &thread->frame;
     if (frame->site == NO_SITE) return;
-    record(thread, (Timing){frame->site, frame->input, frame->since, until - frame->since});
-    frame->site = NO_SITE, frame->since = until;
+    Timing timing = {frame->site, frame->input, frame->since, less(until, frame->since), 0, 0};
+    if (frame->label.context.type != GPU) measure_stall(thread, &timing);
+    else timing.stalled = wait_for_turn(frame->label.context.id, timing.start, until, timing.nanoseconds), timing.doubts = AT_MOST | UNCLOCKED;
+    record(thread, timing);
+    frame->site = NO_SITE, frame->since = until > thread->read_at ? until : thread->read_at;
 }
 
 static void note_failure(void) { __atomic_fetch_or(&errors, 1, __ATOMIC_RELAXED); }
@@ -52,10 +55,10 @@ static void count_run(Task *task) {
 
 static Frame begin_task(Thread *thread, Task *task) {
     Frame outer = thread->frame;
-    thread->frame = (Frame){.task = task, .label = task->label, .since = now(), .site = NO_SITE};
+    thread->frame = (Frame){.task = task, .label = task->label, .since = begin_clock(thread), .site = NO_SITE};
     if (task->running) thread->frame.label.pass = task->running->pass;
     thread->frame.label.reason = LOAD(task->reason);
-    task->calls_before = thread->calls, task->handed_over = (Timing){NO_SITE, 0, thread->frame.since, 0};
+    task->calls_before = thread->calls, task->handed_over = (Timing){.site = NO_SITE, .start = thread->frame.since};
     return outer;
 }
 
@@ -64,7 +67,8 @@ static void end_task(Thread *thread, Task *task) {
     Frame *frame = &thread->frame;
     if (thread->calls == task->calls_before && task->operator != NO_SITE) {
         if (task->is_copy) pass_on_producer(task->sources[0], task->sources[1]);
-        frame->site = site_of_task(&frame->label, task->operator), frame->input = 0;
+        frame->site = site_of_task(&frame->label, task->operator);
+        frame->input = frame->copied ? input_of_copy(frame->site, frame->copied) : 0;
         thread->calls++;
     }
     if (frame->site != NO_SITE) end_call(thread, now());
@@ -103,7 +107,7 @@ static void complete(void *engine, void *argument, void *error) {
         if (timing.site == NO_SITE) timing.site = task->operator;
         for (size_t index = 0; index < sizeof task->outputs / 8; index++)
             if (task->outputs[index] && task->outputs[index]->data) remember(task->outputs[index]->data, PRODUCER, timing.site);
-        timing.nanoseconds = settle_errand(thread->frame.label.errand, timing) - timing.start;
+        timing.nanoseconds = settle_errand(thread->frame.label.errand, timing) - timing.start, timing.doubts = UNCLOCKED;
         record(thread, timing);
         write_calls(thread);
     }

@@ -20,7 +20,8 @@ enum { BACKWARD = 1, UPDATE = 2 };  // the lowest bits of a pass
 enum { MOST_ARRAYS = 128, MOST_BLOCKS = 32, ORDINALS = 124, MOST_UNWRITTEN = 32 };
 #define NO_SITE UINT32_MAX
 
-typedef struct { uint32_t site, input; uint64_t start, nanoseconds; } Timing;
+enum { AT_MOST = 1, UNCLOCKED = 2, ESTIMATED = 4 };  // the stall is a bound; it is unknown; the call was not timed
+typedef struct { uint32_t site, input; uint64_t start, nanoseconds, stalled, doubts; } Timing;
 
 // What the script's thread knew when it queued a task.
 typedef struct {
@@ -67,6 +68,8 @@ typedef struct {
     Task *task;
     Label label;
     uint64_t since, until;  // of the latest call, which is recorded once it is clear where it ends
+    uint64_t on_core;       // of that call, up to the thread's latest reading
+    uint64_t copied;        // bytes
     uint32_t site, input;
     uint32_t position;  // of the next call in the task
     bool is_computing, has_place;  // the second, in the queue of a GPU
@@ -87,7 +90,7 @@ typedef struct {
     Frame frame;
     uint32_t calls;  // seen so far
     uint16_t number;
-    uint64_t wait_read_at, waited;
+    uint64_t read_at, cpu;  // the latest reading of its CPU clock
     struct Queue *queue;
     uint32_t unwritten_count;
     Timing unwritten[MOST_UNWRITTEN];
@@ -121,6 +124,10 @@ static inline uint64_t now(void) {
     return time.tv_sec * 1000000000ull + time.tv_nsec;
 }
 
+static inline uint64_t less(uint64_t from, uint64_t amount) { return from > amount ? from - amount : 0; }
+
+static inline uint32_t in_32_bits(uint64_t value) { return value < UINT32_MAX ? value : UINT32_MAX; }
+
 static inline uint64_t mix(uint64_t key, uint64_t value) {
     __uint128_t product = (__uint128_t)(key ^ value ^ 0xE7037ED1A0B428DB) * 0x9E3779B97F4A7C15;
     return (uint64_t)product ^ (uint64_t)(product >> 64);
@@ -147,8 +154,8 @@ enum { PRODUCER, STATE_NAME, STATE_ATTRIBUTES, STATE_TYPE, STATE_SITE };
 
 // record.c
 typedef struct {  // our own notes on a site
-    uint64_t input_key, examined;
-    uint32_t operator, device, usual;
+    uint64_t input_key, examined, usual;
+    uint32_t operator, device;
 } Notes;
 extern Notes notes[SITES];
 void restart_rings(void);
@@ -161,10 +168,18 @@ static inline void record(Thread *thread, Timing timing) {
     if (thread->unwritten_count == MOST_UNWRITTEN) write_calls(thread);
 }
 
+// pace.c
+void restart_slow_calls(void);
+uint64_t begin_clock(Thread *thread);
+void before_call(Thread *thread, uint32_t input);
+void measure_stall(Thread *thread, Timing *timing);
+uint64_t note_pace(Timing timing, uint64_t site_calls, uint32_t mark);
+
 // arrays.c
 typedef struct { const Vector *inputs, *requests, *outputs; bool are_arrays; } Arguments;
 uint64_t shapes_of(const Arguments *arguments);
 uint32_t input_of(uint32_t site, const Frame *frame, const Arguments *arguments);
+uint32_t input_of_copy(uint32_t site, uint64_t bytes);
 enum { FIRST, LAST };
 uint32_t producer_of_input(int which, const Frame *frame, const Arguments *arguments);
 bool note_outputs(uint32_t site, const Frame *frame, const Arguments *arguments);
@@ -194,6 +209,7 @@ uint64_t settle_errand(uint32_t errand, Timing timing);
 void begin_on_gpu(Thread *thread, Timing timing, void *stream);
 void end_on_gpu(Thread *thread, void *stream);
 void read_gpu_times(Thread *thread);
+uint64_t wait_for_turn(int gpu, uint64_t start, uint64_t launched, uint64_t nanoseconds);
 
 // memory.c
 int64_t memory_in_use(uint32_t device);

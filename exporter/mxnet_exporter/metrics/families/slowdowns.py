@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from ...analysis.stats.engine_steps import is_judged
 from ...analysis.stats.snapshot import Snapshot
 from ...analysis.stats.tallies import NO_CALLS
+from ...model.kinds import is_judged
 from ...model.report import DRIFT
 from ..family import Family, Sample, tally_samples
 
 FAMILY = Family()
-CALLS = FAMILY.metric("operator_slow_calls_total", "operator", "Calls that the detector found slow, of those it saw.")
+CALLS = FAMILY.metric("operator_slow_calls_total", "operator", "Calls that the detector found slow.")
 SECONDS = FAMILY.metric("operator_slow_seconds_total", "operator", "Time that those calls lost against their baseline.")
 RATIO = FAMILY.metric(
     "operator_slowdown_ratio", "operator pattern", "Time over baseline, while an operator has a verdict."
@@ -30,7 +30,7 @@ READY = FAMILY.metric("exporter_detector_ready", "", "0 while a slowdown would p
 def samples(snapshot: Snapshot) -> Iterator[Sample]:
     detection = snapshot.detection
     yield READY, (), not detection.not_ready
-    if detection.judged_steps or detection.slow_calls:
+    if detection.judged_calls or detection.slow_calls:
         for name in filter(is_judged, snapshot.totals.operators):  # from 0, or increase() would miss the first spike
             yield from tally_samples(CALLS, SECONDS, (name,), detection.slow_calls.get(name, NO_CALLS))
     described = set()

@@ -1,0 +1,76 @@
+// What the detector is given: each call's own time, which leaves out any stall, and the calls that were unusually slow.
+// A thread's CPU clock costs 1 µs to read, so a short call that takes its usual time reads none.
+#include "timer.h"
+
+enum { FRESH_READING = 20000, STALE_READING = 1000000, LONG_CALL = 500000, LEAST_STALL = 100000, LEAST_LOSS = 10000 };  // ns
+enum { SLOW_TIMES = 4, WATCHED_CALLS = 32, FIRST_CALLS = 8 };
+
+static uint64_t slow_count;
+
+void restart_slow_calls(void) { slow_count = 0; }
+
+static bool is_slow(uint64_t nanoseconds, uint64_t usual, uint64_t least_loss) {
+    return nanoseconds > SLOW_TIMES * usual && nanoseconds > usual + least_loss;
+}
+
+// The thread's CPU time since its last reading. The kernel likes to end a time slice here, so the wall clock comes second.
+static uint64_t read_clocks(Thread *thread) {
+    struct timespec time = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    uint64_t before = thread->cpu;
+    thread->cpu = time.tv_sec * 1000000000ull + time.tv_nsec, thread->read_at = now();
+    return thread->cpu - before;
+}
+
+uint64_t begin_clock(Thread *thread) {
+    uint64_t time = now();
+    if (time - thread->read_at <= STALE_READING) return time;
+    read_clocks(thread);
+    return thread->read_at;
+}
+
+// Just before the operator itself. What MXNet has done for it so far is counted too.
+void before_call(Thread *thread, uint32_t input) {
+    const Pace *pace = &tape.paces[input];
+    uint64_t age = less(thread->frame.since, thread->read_at);
+    bool is_watched = input && (LOAD(pace->watched) || LOAD(pace->usual) >= LONG_CALL);
+    thread->frame.on_core = age > (is_watched ? FRESH_READING : STALE_READING) ? less(read_clocks(thread), age) : 0;
+}
+
+// With an older reading, the stall may have come before the call. If that leaves a doubt, the next calls are watched.
+void measure_stall(Thread *thread, Timing *timing) {
+    Pace *pace = &tape.paces[timing->input];
+    uint64_t usual = LOAD(pace->usual), age = less(timing->start, thread->read_at);
+    if (!timing->input || (timing->nanoseconds < LONG_CALL && !is_slow(timing->nanoseconds, usual, LEAST_STALL))) return;
+    uint64_t most = thread->frame.on_core + read_clocks(thread);
+    timing->stalled = less(timing->nanoseconds, less(most, age));
+    timing->doubts |= age > FRESH_READING ? AT_MOST : 0;
+    if (is_slow(most, usual, LEAST_STALL)) STORE(pace->watched, WATCHED_CALLS);
+}
+
+// It moves a little toward each call, and so settles at their median.
+static uint64_t followed(uint64_t usual, uint64_t own, uint64_t calls) {
+    if (calls <= FIRST_CALLS) return !usual || own < usual ? own : usual;
+    return own > usual ? usual + usual / 32 + 1 : usual - usual / 32;
+}
+
+// With the lock. A first call is warm-up: it has no part in the pace, but may be slow for its site.
+uint64_t note_pace(Timing timing, uint64_t site_calls, uint32_t mark) {
+    Pace *pace = &tape.paces[timing.input];
+    uint64_t *at_site = &notes[timing.site].usual, usual = pace->usual, own = less(timing.nanoseconds, timing.stalled);
+    uint64_t least = usual && usual < timing.nanoseconds ? usual : timing.nanoseconds;
+    if (timing.doubts & AT_MOST && own < least) own = least;
+    if (!timing.input) return own;
+    bool is_first = !pace->calls, has_node = timing.site >= tape.most_operators;
+    bool stands_out = (usual && is_slow(own, usual, LEAST_LOSS)) || (has_node && *at_site && is_slow(own, *at_site, LEAST_LOSS));
+    if (stands_out && !(timing.doubts & ESTIMATED)) {
+        tape.slow_calls[slow_count & (tape.slow_size - 1)] = (SlowCall){timing.start, own, mark, timing.input, is_first};
+        PUBLISH(tape.counts->slow_count, ++slow_count);
+    }
+    uint32_t watched = is_first ? FIRST_CALLS : LOAD(pace->watched);
+    STORE(pace->watched, watched - (watched > 0)), STORE(pace->is_unclocked, (timing.doubts & UNCLOCKED) != 0);
+    if (!is_first) STORE(pace->own, pace->own + own), STORE(pace->usual, followed(usual, own, pace->calls));
+    if (!is_first) *at_site = followed(*at_site, own, site_calls);
+    STORE(pace->calls, pace->calls + 1);
+    return own;
+}
