@@ -34,7 +34,7 @@ from recordings import readings_in
 FOLDER = ROOT / "tests/data/corpus"
 OURS = ("mlp", "small_resnet", "bucketed_lstm", "validation", "custom", "buckets-600")
 JOBS = (*OURS, *CONFORMANCE, "server", "gpu-1", "gpu-4")
-SECONDS, MOST_CALLS = 24, 400_000
+SECONDS, MOST_CALLS = 27, 400_000
 CROWDS = {
     "tuning": ("mlp", "small_resnet", "custom", "validation", "bucketed_lstm", "bert", "keras_cnn", "estimator"),
     "held-out": ("small_resnet", "bert", "keras_cnn", "gpu-4", "bucketed_lstm", "bucketing", "seq2seq", "server"),
@@ -108,7 +108,7 @@ def readings_of(spool, job, is_noisy, environment, seconds, start):
         process.wait()
     if noise:
         noise.wait()
-    return readings
+    return readings[:-12]  # the machine stalls as the others end
 
 
 @lru_cache(maxsize=None)

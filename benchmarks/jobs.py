@@ -1,7 +1,5 @@
 """Runs a workload, a conformance program or a server without end: jobs.py JOB. live.py can plant a fault in it."""
 
-import gc
-import os
 import runpy
 import socket
 import sys
@@ -12,7 +10,6 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAMS = ROOT / "tests/programs"
 CONFORMANCE = ("deepar", "bert", "bert-parallel", "estimator", "bucketing", "seq2seq", "keras_cnn")
-REPEATS = 16
 CASES = {"gpu": "gpu/healthy.py", "buckets": "loops/buckets.py"}  # these do not tell of their steps
 
 
@@ -51,33 +48,5 @@ def run(job, end_step):
     runpy.run_path(str(path), run_name="__main__")
 
 
-def in_float64(original):
-    def forward(block, F, x, weight, bias=None):
-        arrays = (one.astype("float64") for one in (x, weight, bias) if one is not None)
-        return original(block, F, *arrays).astype("float32")
-
-    return forward
-
-
-def on_a_repeated_input(original):
-    def forward(block, F, x, weight, bias=None):
-        if sys.modules["mxnet"].util.is_np_array():
-            return F.np.split(original(block, F, F.np.concatenate([x] * REPEATS), weight, bias), REPEATS)[0]
-        return F.split(original(block, F, F.concat(*[x] * REPEATS, dim=0), weight, bias), REPEATS, axis=0)[0]
-
-    return forward
-
-
-def plant_when_asked(*_):
-    for name, slowed in (("float64", in_float64), ("repeated", on_a_repeated_input)):
-        if os.path.exists(name):
-            os.remove(name)
-            nn = sys.modules["mxnet"].gluon.nn
-            for layer in (nn.Dense, nn.Conv2D):
-                layer.hybrid_forward = slowed(layer.hybrid_forward)
-            for block in [one for one in gc.get_objects() if issubclass(type(one), nn.HybridBlock)]:
-                block._clear_cached_op()
-
-
 if __name__ == "__main__":
-    run(sys.argv[1], plant_when_asked)
+    run(sys.argv[1], import_module("real_faults").plant_when_asked)

@@ -1,10 +1,10 @@
 """Real jobs under `watch` at its defaults: live.py FAULT MINUTES [--at-once N] [JOB...]
 
-FAULT is one of these, and begins after 45 s:
+FAULT is one of these, and begins after 20 s:
     none       nothing; every verdict is false
     starved    three busy processes come to the one core on which the job runs
-    float64    every Dense and Conv2D of Gluon casts its input and weights to float64, and its output back
-    repeated   each of them computes its output for 16 copies of its input, and keeps one
+    float64    the costliest dense or convolutional layer casts its inputs to float64, and its output back
+    repeated   that layer computes its output for 24 copies of its input, and keeps one
 Each job's verdicts are printed, with the seconds from the fault's beginning, and the causes that were given.
 """
 
@@ -26,15 +26,20 @@ import psutil
 from corpus import JOBS, surroundings
 from jobs import python_for
 
-ONSET, STARTING = 45, 120
+ONSET, STARTING = 20, 120
 BUSY = [sys.executable, "-c", "while True: pass"]
 
 
 def end(process):
-    for one in (*process.children(recursive=True), process):
+    for one in (*process.children(recursive=True), process) if process.poll() is None else ():
         with suppress(psutil.Error):
             one.kill()
     process.wait()
+
+
+def costliest_layer(profile):
+    nodes = (node for node in profile["graph"]["nodes"] if node["operator"] in ("FullyConnected", "Convolution"))
+    return max(nodes, key=lambda node: node["forward_seconds"] or 0)["layer"]
 
 
 def verdicts_of(job, fault, seconds, core):
@@ -44,18 +49,22 @@ def verdicts_of(job, fault, seconds, core):
     command = [Path(sys.executable).with_name("mxnet-exporter"), "watch", "--port", str(port), "--", *pinned]
     command += [python_for(job), Path(__file__).resolve().with_name("jobs.py"), job]
     with surroundings() as (folder, environment), ExitStack() as stack:
-        environment["TMPDIR"] = str(folder)
-        stack.callback(end, psutil.Popen(command, cwd=folder, env=environment, stdout=quiet, stderr=quiet))
-        found, began, is_planted, deadline = {}, None, False, time.monotonic() + STARTING
+        environment["TMPDIR"], log = str(folder), stack.enter_context(open(folder / "log", "w"))
+        watch = psutil.Popen(command, cwd=folder, env=environment, stdout=quiet, stderr=log)
+        stack.callback(end, watch)
+        found, began, is_planted, layer, deadline = {}, None, False, "", time.monotonic() + STARTING
         while time.monotonic() < deadline:
-            time.sleep(3)
+            time.sleep(3 if fault == "none" else 1)
+            assert watch.poll() is None, (folder / "log").read_text()
             [profile] = json.load(urllib.request.urlopen(f"http://127.0.0.1:{port}/report.json"))["profiles"] or [{}]
             if not began and (profile.get("phases") or profile.get("models")):
                 began, deadline = time.monotonic(), time.monotonic() + seconds
             since = time.monotonic() - (began or deadline) - ONSET
             if since > 0 and not is_planted:
                 is_planted = True
-                (folder / fault).touch()
+                layer = costliest_layer(profile) if fault in ("float64", "repeated") else ""
+                (folder / "asking").write_text(layer)
+                (folder / "asking").rename(folder / fault)
                 for _ in range(3 * bool(pinned)):
                     stack.callback(end, psutil.Popen([*pinned, *BUSY]))
             for one in profile["live"]["standing"] if began else ():
@@ -65,7 +74,7 @@ def verdicts_of(job, fault, seconds, core):
                     deadline = min(deadline, time.monotonic()) if one["causes"] and fault != "none" else deadline
     is_ready = not any("not ready" in warning for warning in profile["warnings"])
     steps = sum(phase["steps"] for phase in profile["phases"]) or profile["models"][0]["inferences"]
-    return f"| {job} | {steps:,} | {'ready' if is_ready else 'not ready'} | {list(found.values()) or 'none'} |"
+    return f"| {job} | {steps:,} | {layer} | {'ready' if is_ready else 'not ready'} | {list(found.values()) or 'none'} |"
 
 
 if __name__ == "__main__":

@@ -132,7 +132,8 @@ BREAKABLE = {
     "trace": "analysis.tape.ring.RingReader.latest",
     "profiler": "job.profiler.profiler.Profiler.drain",
     "layers": "analysis.layers.periods.Periods.add_steps",
-    "detector": "analysis.detect.judging.Judging.add",
+    "detector": "analysis.detect.detector.Detector.add_steps",
+    "timings": "analysis.tape.paces.Paces.read",
     "graph": "analysis.live.analysis.Analysis._add_graphs",
 }
 

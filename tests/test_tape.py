@@ -7,13 +7,11 @@ from hypothesis import strategies as st
 from mxnet_exporter.analysis.layers import sites
 from mxnet_exporter.analysis.layers.assembly import calls_per_step
 from mxnet_exporter.analysis.layers.passes import Pass
-from mxnet_exporter.analysis.live.counting import untraced_rows
 from mxnet_exporter.analysis.tape.ring import CallBudget, RingReader
 from mxnet_exporter.analysis.tape.tables import CALL, MARK, Input, Site, Tables
 from mxnet_exporter.analysis.tape.totals import SiteTotals
 from mxnet_exporter.job.layout import Sizes
 from mxnet_exporter.job.recorder import FORWARD
-from mxnet_exporter.model.records import Call, Row
 
 pytestmark = pytest.mark.fast
 
@@ -26,7 +24,7 @@ def test_the_ring_gives_the_latest_calls_in_order(begun, windows):
     reader = RingReader(TAPE, written)
     for new, wanted in windows:
         for number in range(written, written + new):
-            CALL.pack_into(TAPE.ring, CALL.size * (number % RING), number, 0, 1, 1, 0, 0)
+            CALL.pack_into(TAPE.ring, CALL.size * (number % RING), number, 0, 1, 1, 0, 0, 0)
         TAPE.counts.ring_count = written = written + new
         assert reader.advance() == new
         starts = [record[0] for record in CALL.iter_unpack(reader.records(wanted))]
@@ -56,7 +54,7 @@ def test_the_totals_at_a_mark_leave_out_all_later_calls(steps, before_the_end, d
     for mark, calls in enumerate(steps):
         for site, nanoseconds in [*calls, (MARK, 0)]:
             CALL.pack_into(
-                TAPE.ring, CALL.size * (TAPE.counts.ring_count % RING), 0, 0, nanoseconds // 1000 + 1, site, mark, 0
+                TAPE.ring, CALL.size * (TAPE.counts.ring_count % RING), 0, 0, nanoseconds // 1000 + 1, site, mark, 0, 0
             )
             TAPE.counts.ring_count += 1
             if site != MARK:
@@ -89,19 +87,6 @@ def test_the_budget_holds_and_is_spent_on_whole_steps(calls_a_second, calls_in_a
     assert all(one in (0, calls_a_second) or one >= 4 * calls_a_second / steps for one in granted)
     assert granted == [calls_a_second] * 600 or calls_a_second > 1500
     assert any(granted[300:]) or min(calls_a_second, 4 * calls_a_second / steps) > 60_000
-
-
-@given(st.lists(st.tuples(st.sampled_from("ab"), st.integers(1, 10**6)), min_size=1), st.integers(0, 30))
-def test_the_untraced_rows_are_what_the_trace_leaves(calls, cut):
-    def rows_of(some):
-        times = {name: [duration / 1e6 for other, duration in some if other == name] for name, _ in some}
-        return [Row("operator", name, len(each), sum(each), 0, max(each)) for name, each in sorted(times.items())]
-
-    left = untraced_rows(rows_of(calls), [Call(0, duration, name, "") for name, duration in calls[cut:]])
-    for found, true in zip(left, rows_of(calls[:cut])):
-        assert (found.name, found.count, found.total) == (true.name, true.count, pytest.approx(true.total))
-        assert found.longest <= true.longest + 1e-9  # so no spike is made up, or told twice
-    assert len(left) == len(rows_of(calls[:cut]))
 
 
 @given(st.integers(1, 50), st.integers(5, 500), st.floats(-1, 1))

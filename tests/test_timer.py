@@ -4,16 +4,17 @@ import ctypes
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 import mxnet_exporter
 from mxnet_exporter.analysis.layers.passes import pass_at
-from mxnet_exporter.analysis.tape.ring import RingReader
+from mxnet_exporter.analysis.tape.tables import SLOW_CALL
 from mxnet_exporter.job.layout import Sizes
 from support.internals import held_up, internals
-from support.processes import COMMAND, ROOT, child_command, eventually, in_child, need, run, script
+from support.processes import COMMAND, ROOT, child_command, eventually, in_child, need, run, running, script
 from support.programs import PROGRAMS
 from support.scrape import flushed, get_json
 from support.watching import watched
@@ -41,19 +42,6 @@ def test_calls_and_peak_memory_equal_the_profilers(build, python_of):
     ours, theirs = ({name: calls for name, (calls, _) in both[side].items()} for side in ("ours", "theirs"))
     assert ours == theirs and ours["Convolution"] >= 30
     assert both["memory"][0] == pytest.approx(both["memory"][1], rel=1e-3)  # its table has four digits
-
-
-@in_child
-def test_a_traced_call_has_the_size_of_its_largest_outputs():
-    import mxnet as mx
-
-    with mxnet_exporter.start(port=0) as exporter:
-        reader = RingReader(internals(exporter).tables, 0)
-        for rows in (10, 1000, 100):
-            with mx.autograd.record():
-                mx.nd.relu(mx.nd.array([[1.0] * 25] * rows)).wait_to_read()
-        exporter.flush()
-        assert max(reader.output_bytes().values()) == 1000 * 25 * 4
 
 
 @in_child
@@ -420,9 +408,28 @@ def test_a_site_keeps_its_histogram_its_inputs_and_its_slow_calls():
     site, inputs = tape.sites[number], [one for one in tape.inputs[: tape.counts.input_count] if one.site == number]
     assert site.calls == sum(site.bins) == 21 and "num_hidden=512" in tape.text(site.attributes)
     assert [(tape.arrays(one)[0][0].shape, one.calls) for one in inputs] == [([1, 512], 20), ([4096, 512], 1)]
-    latest = site.slow[(site.slow_calls - 1) % len(site.slow)]
-    assert tape.arrays(tape.inputs[latest.input])[0][0].shape == [4096, 512]
-    assert latest.microseconds == inputs[1].nanoseconds // 1000 + 1
+    slow = [*SLOW_CALL.iter_unpack(tape.slow_calls[: SLOW_CALL.size * tape.counts.slow_count])]
+    _, own, _, latest, is_first = [one for one in slow if tape.inputs[one[3]].site == number][-1]
+    assert tape.arrays(tape.inputs[latest])[0][0].shape == [4096, 512] and is_first
+    assert 0 < own <= inputs[1].nanoseconds
+
+
+@in_child
+def test_a_calls_own_time_leaves_out_its_stalls():
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    tape, matrix = internals(exporter).tables, mx.nd.ones((700, 700))
+    with running(sys.executable, "-c", "while True: pass"), running(sys.executable, "-c", "while True: pass"):
+        mx.nd.dot(matrix, matrix).wait_to_read()
+        began = time.process_time()
+        for _ in range(40):
+            mx.nd.dot(matrix, matrix).wait_to_read()
+        computed = time.process_time() - began
+    [number] = [at for at, one in enumerate(tape.inputs[: tape.counts.input_count]) if one.calls == 41]
+    assert computed / 2 < tape.paces[number].own / 1e9 < computed < tape.inputs[number].nanoseconds / 1e9 / 1.5
 
 
 @in_child

@@ -23,15 +23,17 @@ class Baseline(Struct, array_like=True, gc=False):
     is_sparse: bool
     born: float
     usual: float = 0.0  # 0 until it is known
+    latest: float = 0.0  # its level of late, slow or not
     samples: List[float] = []
     is_settled: bool = False
     calls: int = 0
+    earlier_calls: int = 0  # before its latest reading
     due: int = 0  # the reading at which it is clear whose input is new: only the layer's, or the network's too
     borrowed_from: str = ""  # the shape, if only the layer's is
 
     def learn(self, seconds: float) -> None:
         """Noise only adds time, so one sample will do to begin."""
-        samples = self.samples
+        samples, self.latest = self.samples, seconds
         samples.append(max(seconds, _SHORTEST))
         if not self.is_settled:
             self.usual = median_low(samples)
@@ -84,11 +86,11 @@ class Baselines(Struct):
             baseline.usual = grown * nearest.usual
 
     def usual_beside(self, use: Use, steps: int) -> Optional[Baseline]:
-        """That of the place's commonest input, if this one is rare and far larger."""
-        usual = max(self._of(use), key=lambda one: one.calls)
-        is_rare = self.by_use[use.key].calls < 1 + numbers.RARE * min(usual.calls, steps or usual.calls)
+        """That of the place's commonest input, if this one has been rare until now, and is far larger."""
+        usual, own = max(self._of(use), key=lambda one: one.earlier_calls), self.by_use[use.key]
+        is_rare = own.earlier_calls + 1 < numbers.RARE * min(usual.earlier_calls, steps or usual.earlier_calls)
         is_larger = use.place.has_node and growth(use.sizes, usual.sizes) >= numbers.LARGER_INPUT
-        return usual if is_rare and is_larger and usual.calls * numbers.RARE > 1 else None
+        return usual if is_rare and is_larger else None
 
     def _of(self, use: Use) -> list[Baseline]:
         return [self.by_use[key] for key in self.by_place.get(use.place.key, ())]

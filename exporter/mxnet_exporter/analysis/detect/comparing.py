@@ -26,7 +26,7 @@ class Comparison:
             baseline, place = known.get(use.key) or baselines.add(use, now), use.place
             if baseline.due:
                 baselines.borrow(use, baseline)
-            baseline.calls += calls
+            baseline.earlier_calls, baseline.calls = baseline.calls, baseline.calls + calls
             if baseline.due or not calls:
                 continue
             if baseline.usual:
@@ -39,6 +39,7 @@ class Comparison:
                 calls, seconds = calls - len(own), seconds - sum(call.seconds for call in own)
             if seconds > lowest * calls * baseline.usual > 0:
                 self._raised.append((use, baseline, calls, seconds))
+                baseline.latest = seconds / calls if calls > 2 else baseline.latest  # fewer may be one spike
             else:
                 baseline.learn(seconds / calls)
 

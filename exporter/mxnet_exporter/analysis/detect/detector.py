@@ -6,7 +6,7 @@ from collections import Counter
 from copy import copy
 from itertools import groupby
 from operator import attrgetter
-from typing import Dict, Iterable, List, Optional, Sequence, Tuple
+from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
 from msgspec import Struct, field
 
@@ -15,7 +15,7 @@ from ...model.timings import SlowCall, Timings
 from ...model.window import TRAIN, Step
 from ..stats.tallies import Tally, add_to
 from . import numbers
-from .baselines import Baselines
+from .baselines import Baseline, Baselines
 from .comparing import Compared, Comparison
 from .lasting import Lasting
 from .losses import Loss, add_up, excess_of, grouped, lost_in
@@ -29,6 +29,12 @@ _kind = attrgetter("phase", "shape", "network", "serialized")
 _MOST_NETWORKS, _MOST_LISTED = 100, 5  # the second, in one reading
 _LONGEST_WAIT = 15.0  # of a slow call, for its step
 _STEPS_A_SECOND = 10  # where there are none, for telling how far apart spikes are
+
+
+class _Held(NamedTuple):
+    time: float
+    call: SlowCall
+    beside: Optional[Baseline]  # that of the usual input, if its own is rare and far larger
 
 
 class Memory(Struct):
@@ -65,7 +71,7 @@ class Detector:
         self._recent, self._last_phase = RecentSteps(), ""
         self._steps = Counter[str]()  # by phase, since the last timings
         self._read_at: Optional[float] = None
-        self._held: List[Tuple[float, SlowCall]] = []  # until it is clear that they begin no lasting slowdown
+        self._held: List[_Held] = []  # until it is clear that they begin no lasting slowdown
 
     def add_steps(self, steps: Sequence[Step], now: float) -> None:
         self._recent.add(steps)
@@ -140,21 +146,24 @@ class Detector:
                 own = (one for one in found.compared if one[0].place.phase in ("", phase))
                 whole.add_calls(_gains(own, whole.calm_at - 2 * numbers.BLOCK), steps.get(phase, 0))
         self._find_spikes(now, wait)
-        self._held += ((now, call) for call in timings.slow)
+        for call in timings.slow:
+            if call.use.key in memory.baselines.by_use:
+                self._held.append(_Held(now, call, memory.baselines.usual_beside(call.use, memory.steps)))
 
     def _find_spikes(self, now: float, wait: float) -> None:
         """Among the slow calls of earlier readings."""
         memory, held, self._held = self.memory, self._held, []
-        by_step: Dict[int, Tuple[Optional[Step], List[SlowCall]]] = {}
-        for time, call in held:
+        by_step: Dict[int, Tuple[Optional[Step], List[_Held]]] = {}
+        for one in held:
+            time, call, _ = one
             step, streak = self._recent.after(call.mark), memory.lasting.streaks.get(family_of(call.use.place.operator))
             if call.use.key not in memory.baselines.by_use or (streak and streak.verdict):
                 continue
             if (streak or (memory.steps and not step)) and now - time < _LONGEST_WAIT:
-                self._held.append((time, call))
+                self._held.append(one)
             elif not streak:
                 number = step.number if step else memory.steps + round(_STEPS_A_SECOND * time)
-                by_step.setdefault(number, (step, []))[1].append(call)
+                by_step.setdefault(number, (step, []))[1].append(one)
         listed = len(self.events)
         for number, (step, calls) in sorted(by_step.items()):
             found = self._judge_spike(calls, step, number, now, wait)
@@ -162,13 +171,14 @@ class Detector:
                 self._list(found)
 
     def _judge_spike(
-        self, calls: list[SlowCall], step: Step | None, number: int, now: float, wait: float
+        self, calls: list[_Held], step: Step | None, number: int, now: float, wait: float
     ) -> Verdict | None:
         """The slow calls of one step. Only the operator that lost most of its time can have spiked."""
         memory, losses, larger = self.memory, [], []
-        for call in calls:
-            usual = memory.baselines.usual_beside(call.use, memory.steps)
-            loss = Loss.of(call.use, usual or memory.baselines.by_use[call.use.key], 1, call.seconds)
+        for _, call, usual in calls:
+            baseline = usual or memory.baselines.by_use[call.use.key]
+            loss = Loss.of(call.use, baseline, 1, call.seconds)
+            loss.usual = loss.usual and max(loss.usual, baseline.latest)  # it must stand out from a slower step too
             if call.seconds > memory.bar.trigger * loss.usual > 0 and (usual or not call.is_first):
                 losses.append(loss)
                 if usual:
@@ -178,9 +188,10 @@ class Detector:
             return None
         families = grouped(losses, lambda loss: family_of(loss.use.place.operator))
         family, own = max(families.items(), key=lambda item: lost_in(item[1]))
+        is_new = [of for of in families if memory.spikes.begins_at(of, number)].count(family)
         excess = excess_of(list(add_up(own, {}).values()), 1)
         self._place(excess, step)
-        excess.end = max(call.end for call in calls)
+        excess.end = max(one.call.end for one in calls)
         least = max(numbers.LEAST_LOSS_SHARE * memory.step_work.get(excess.phase, 0.0), numbers.LEAST_LOSS)
         is_grave = memory.bar.is_grave(excess) and excess.lost >= least
         if "shape" in excess.changes and larger:
@@ -191,7 +202,7 @@ class Detector:
         else:
             is_its_own = 2 * excess.lost > lost_in(losses) and (own[0].use.is_clocked or excess.lost > wait)
             is_its_own &= kind_of(excess.operator) != COPY  # they queue for a link
-            found = memory.spikes.add(family, excess, number, now) if is_grave and is_its_own else None
+            found = memory.spikes.add(family, excess, number, now) if is_new and is_grave and is_its_own else None
             memory.spikes.add_noise(family, excess.lost, now)
         self._count(own if found else ())
         return found

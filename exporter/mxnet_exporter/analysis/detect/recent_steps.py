@@ -7,8 +7,9 @@ from typing import Dict, List, Optional, Sequence, Tuple
 
 from msgspec import Struct
 
-from ...model.shapes import shape_class
+from ...model.shapes import shape_class, sizes_in
 from ...model.window import Step
+from .baselines import growth
 
 _MOST_STEPS, _MOST_SHAPES = 20_000, 2000
 
@@ -26,11 +27,11 @@ class StepInputs(Struct):
         return not before
 
     def usual_beside(self, step: Step) -> Optional[str]:
-        """The commonest input, unless this step's is common too."""
+        """The commonest input, if this step's is larger, and less common."""
         counts = self.counts.get(step.phase, {})
         own, _ = counts.get(shape_class(step.shape), (0, ""))
         most, shape = max(counts.values(), default=(0, ""))
-        return shape if 4 * own < most else None
+        return shape if 2 * own < most and growth(sizes_in(step.shape), sizes_in(shape)) > 1 else None
 
 
 class RecentSteps:

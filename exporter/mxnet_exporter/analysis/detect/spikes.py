@@ -20,6 +20,7 @@ class Series(Struct):
     since: float = 0.0  # this and the next are of those that have lately kept coming
     count: int = 0
     step: int = 0  # of the latest
+    slow_step: int = -2  # the latest with a slow call
     verdict: Optional[Verdict] = None
 
 
@@ -30,16 +31,19 @@ class Spikes(Struct):
     larger: Optional[Verdict] = None  # one verdict, however many operators grew
     larger_step: int = -2
 
+    def begins_at(self, family: str, step: int) -> bool:
+        """For each step in which it has a slow call. Such steps in a row are one spike."""
+        series = self.series.setdefault(family, Series())
+        before, series.slow_step = series.slow_step, step
+        return step > before + 1 or step < before
+
     def add_noise(self, family: str, lost: float, now: float) -> None:
         self.recent.append((now, family, lost))
         del self.recent[:-_MOST_RECENT]
 
     def add(self, family: str, excess: Excess, step: int, now: float) -> Optional[Verdict]:
         """Returns what is to be listed, unless this one is put down to noise."""
-        series = self.series.setdefault(family, Series())
-        if step <= series.step + 1 and series.count:  # slow steps in a row are one spike
-            series.step = step
-            return None
+        series = self.series[family]
         if step - series.step > numbers.FREQUENT_STEPS or not series.count:
             series.since, series.count = now, 0
         series.step, series.count = step, series.count + 1

@@ -69,15 +69,18 @@ class Traced:
         if uses is None:
             uses = self._uses[key, step.shape] = uses_of(step.phase, step.shape, name, device, len(own))
             self._stored += len(uses)
-        fastest = self._fastest[key] = min(self._fastest.get(key, elapsed), elapsed, key=sum)
+        fastest = self._fastest.get(key, elapsed)
+        order = _order_of(fastest, elapsed)
+        own, elapsed = ([times[at] for at in order] for times in (own, elapsed)) if order else (own, elapsed)
+        fastest = self._fastest[key] = min(fastest, elapsed, key=sum)
         if own != elapsed:
             own = [max(now, min(whole, least)) for now, whole, least in zip(own, elapsed, fastest)]
-        return uses, _in_order_of(fastest, own), fastest
+        return uses, own, fastest
 
 
-def _in_order_of(fastest: Sequence[int], times: Sequence[int]) -> Sequence[int]:
-    """Calls that do not depend on each other change places. Then one gains what another loses."""
+def _order_of(fastest: Sequence[int], times: Sequence[int]) -> list[int]:
+    """Calls that do not depend on each other change places, and then one gains what another loses. Empty if none did."""
     if len(times) < 2 or sum(least - now for now, least in zip(times, fastest) if 2 * now < least) * 4 < sum(fastest):
-        return times
-    by_rank = dict(zip(sorted(range(len(times)), key=fastest.__getitem__), sorted(times)))
+        return []
+    by_rank = dict(zip(*(sorted(range(len(times)), key=one.__getitem__) for one in (fastest, times))))
     return [by_rank[at] for at in range(len(times))]

@@ -2,7 +2,7 @@
 // so they are read then, and nothing of ours waits. A call that is not timed counts as long as the last one like it.
 #include "timer.h"
 
-enum { QUEUES = 64, QUEUE_LENGTH = 1024, NOT_READY = 600, WARM_UP_CALLS = 2 };
+enum { QUEUES = 64, QUEUE_LENGTH = 1024, NOT_READY = 600, WARM_UP_CALLS = 2, SLOWEST = 16 };
 enum { PRICE_NANOSECONDS = 4000 };  // of two events. No real GPU has checked it.
 
 typedef struct {
@@ -17,7 +17,7 @@ typedef struct Queue {
     bool is_taken;
     int gpu;  // plus 1
     uint32_t first, next;
-    uint64_t free_at, began;
+    uint64_t free_at, began, usual;  // the last, of all its calls together
     Pending calls[QUEUE_LENGTH];
 } Queue;
 
@@ -47,7 +47,7 @@ static Queue *borrow(int gpu) {
         if (LOAD(queue->gpu) && LOAD(queue->gpu) != gpu + 1) continue;
         if (__atomic_test_and_set(&queue->is_taken, __ATOMIC_ACQUIRE)) continue;
         if (!queue->gpu) STORE(queue->gpu, gpu + 1);
-        if (queue->gpu == gpu + 1) return STORE(queue->began, now()), queue;
+        if (queue->gpu == gpu + 1) return STORE(queue->began, now()), STORE(queue->usual, 0), queue;
         __atomic_clear(&queue->is_taken, __ATOMIC_RELEASE);
     }
     return NULL;
@@ -75,11 +75,11 @@ uint64_t wait_for_turn(int gpu, uint64_t start, uint64_t launched, uint64_t nano
     uint64_t *until = &busy_until[(unsigned)gpu % QUEUES], waited = 0;
     for (Queue *other = queues; other < queues + QUEUES && LOAD(other->gpu); other++) {
         bool is_ahead = LOAD(other->gpu) == gpu + 1 && ACQUIRE(other->is_taken) && LOAD(other->began) < launched;
-        if (is_ahead && other != this_thread.queue) waited = nanoseconds;
+        if (is_ahead && other != this_thread.queue) waited += SLOWEST * LOAD(other->usual);  // it may have ended just now
     }
     uint64_t before = LOAD(*until);
     if (before < start + nanoseconds) STORE(*until, start + nanoseconds);
-    return waited ? waited : less(before, start);
+    return waited + less(before, start);
 }
 
 // False if its events have not been reached yet.
@@ -130,6 +130,7 @@ void begin_on_gpu(Thread *thread, Timing timing, void *stream) {
         return;
     }
     Pending *call = &queue->calls[queue->next % QUEUE_LENGTH];
+    STORE(queue->usual, queue->usual + LOAD(tape.paces[timing.input].usual));
     call->timing = timing, call->is_timed = is_due(estimate_of(timing)) && start(call, stream);
     call->launching = call->is_timed ? now() : 0;
 }

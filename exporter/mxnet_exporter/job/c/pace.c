@@ -51,7 +51,7 @@ void measure_stall(Thread *thread, Timing *timing) {
 // It moves a little toward each call, and so settles at their median.
 static uint64_t followed(uint64_t usual, uint64_t own, uint64_t calls) {
     if (calls <= FIRST_CALLS) return !usual || own < usual ? own : usual;
-    return own > usual ? usual + usual / 32 + 1 : usual - usual / 32;
+    return own > usual ? usual + usual / 32 + 1 : own < usual ? usual - usual / 32 : usual;
 }
 
 // With the lock. A first call is warm-up: it has no part in the pace, but may be slow for its site.
