@@ -11,10 +11,10 @@ from multiprocessing import Pool
 from statistics import median
 
 import corpus
-from faults import LASTING, LAYER, RARE, faults_for, is_about, sites_in, slowed_by
+from faults import LASTING, LAYER, ONE_IN_TEN, RARE, faults_for, is_about, sites_in, slowed_by
 from mxnet_exporter.analysis.detect import numbers
 from mxnet_exporter.log import logger
-from replay import WARM_UP, Player, in_a_fork, library
+from replay import Player, in_a_fork, library
 
 FALSE, SECOND, ECHOES, MISSES = "false verdicts", "second verdicts", "echoes", "misses"
 ONSET, AFTERMATH = 60, 45  # seconds. The second is for any other verdict, once the fault is named.
@@ -37,7 +37,7 @@ def healthy(player, seconds):
 
 
 def planted(player, fault, sites, onset, known):
-    """Gives the seconds until it was named, or None; and any other verdicts."""
+    """Gives the seconds until it was named, or None; and all verdicts but those that are `known` to come without it."""
     while player.now < onset:
         player.play()
     player.plant(fault, slowed_by(fault, sites))
@@ -47,16 +47,19 @@ def planted(player, fault, sites, onset, known):
         snapshot = player.play()
         was_listed |= any(one.step in player.faulty_steps(1) for one in snapshot.detection.recent)
         for key, anomaly in standing_in(snapshot).items():
-            if key not in known and key not in seen:
-                seen[key] = anomaly
-                if delay is None and is_about(fault, anomaly, sites) and is_in_time(fault, anomaly, player, was_listed):
-                    delay, end = player.now - began, player.now + AFTERMATH
+            is_named = is_about(fault, anomaly, sites) and is_in_time(fault, anomaly, player, was_listed)
+            if is_named and delay is None:
+                delay, end = player.now - began, player.now + AFTERMATH
+            if is_named or key not in known:
+                seen.setdefault(key, anomaly)
     return delay, [f"{one.pattern}: {one.text}" for one in seen.values()]
 
 
 def is_in_time(fault, anomaly, player, was_listed):
-    if fault.kind == RARE:
-        return was_listed and anomaly.step in player.faulty_steps(3)
+    """A verdict on spikes must begin with a planted one."""
+    if fault.kind in (RARE, ONE_IN_TEN):
+        first = player.faulty_steps(3 if fault.kind == RARE else None)
+        return anomaly.step in first and (was_listed or fault.kind != RARE)
     return fault.kind not in (LASTING, LAYER) or anomaly.pattern == "lasting"
 
 
@@ -68,7 +71,7 @@ def score(name, most_of_a_kind=None, healthy_seconds=600):
 
 def _score(name, most_of_a_kind, healthy_seconds):
     logger.setLevel(logging.ERROR)
-    player, dice = Player(corpus.load(name), WARM_UP), random.Random(name)
+    player, dice = Player(corpus.load(name)), random.Random(name)
     results, tried, known = defaultdict(list), Counter(), healthy(player, ONSET)
     known = {**in_a_fork(healthy, player, healthy_seconds), **known}
     for kind, text in known.values():

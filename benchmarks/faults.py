@@ -8,7 +8,6 @@ from typing import NamedTuple, Optional
 from mxnet_exporter.analysis.live.profile import profile_of_snapshot
 from mxnet_exporter.model.kinds import family_of, is_judged
 from mxnet_exporter.model.window import VALIDATION
-from replay import WARM_UP
 
 RATIO, LEAST_SHARE = 10, 0.01
 LASTING, LAYER, ONE_IN_TEN, RARE = "an operator", "a layer", "one step in ten", "a rare spike"
@@ -38,7 +37,7 @@ class Site(NamedTuple):
 def sites_in(player):
     """By number, with the names that the page's table of layers has, once the player has run for a while."""
     maker, seconds = player.follower._maker, Counter()
-    warm_up = sum(turn.calls for turn in player.recording.turns[:WARM_UP])
+    warm_up = sum(turn.calls for turn in player.recording.turns[: player.warm_up])
     for site, own in islice(zip(array("H", player.recording.sites), player.own), warm_up, None):
         seconds[site] += own
     phases, found = maker._phases, {}
@@ -54,8 +53,11 @@ def faults_for(player, sites):
     """One for each operator, and each of its layers, that takes 1% of a step on a device."""
     snapshot, turns = player.follower.run.snapshot, player.recording.turns
     profile = profile_of_snapshot(snapshot)
-    busy = sum(one.total_seconds for one in (*profile.phases, *profile.models) if getattr(one, 'phase', '') != VALIDATION) / player.now
-    least = LEAST_SHARE * busy * sum(turn.spans[-1][2] for turn in turns[WARM_UP:]) / 1e6
+    busy = (
+        sum(one.total_seconds for one in (*profile.phases, *profile.models) if getattr(one, "phase", "") != VALIDATION)
+        / player.now
+    )
+    least = LEAST_SHARE * busy * sum(turn.spans[-1][2] for turn in turns[player.warm_up :]) / 1e6
     seconds, faults = defaultdict(float), {}
     for site in sites.values():
         for layer in {None, site.layer}:

@@ -74,7 +74,9 @@ def verdicts_of(job, fault, seconds, core):
                     deadline = min(deadline, time.monotonic()) if one["causes"] and fault != "none" else deadline
     is_ready = not any("not ready" in warning for warning in profile["warnings"])
     steps = sum(phase["steps"] for phase in profile["phases"]) or profile["models"][0]["inferences"]
-    return f"| {job} | {steps:,} | {layer} | {'ready' if is_ready else 'not ready'} | {list(found.values()) or 'none'} |"
+    return (
+        f"| {job} | {steps:,} | {layer} | {'ready' if is_ready else 'not ready'} | {list(found.values()) or 'none'} |"
+    )
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def in_symbol(symbol, fault, is_slow):
         if planted == "float64":
             add("Cast", [[len(nodes) - 1, 0, 0]], dtype="float32")
         elif planted:
-            add("slice_like", [[len(nodes) - 1, 0, 0], first], axes="(0,)")
+            add("SliceChannel", [[len(nodes) - 1, 0, 0]], axis="0", num_outputs=str(REPEATS))
         moved[number] = len(nodes) - 1
     heads, variables = [[moved[at], *rest] for at, *rest in graph["heads"]], [moved[at] for at in graph["arg_nodes"]]
     text = json.dumps({"nodes": nodes, "heads": heads, "arg_nodes": variables, "attrs": graph["attrs"]})
@@ -37,12 +37,19 @@ def in_symbol(symbol, fault, is_slow):
 
 
 def in_block(block, fault):
-    original, nd = block.hybrid_forward, sys.modules["mxnet"].nd
+    original = block.hybrid_forward
 
     def forward(F, x, weight, bias=None):
         if fault == "float64":
-            return original(F, *(one.astype("float64") for one in (x, weight, bias) if one is not None)).astype("float32")
-        return nd.slice_like(original(F, nd.concat(*[x] * REPEATS, dim=0), weight, bias), x, axes=(0,))
+            return original(F, *(one.astype("float64") for one in (x, weight, bias) if one is not None)).astype(
+                "float32"
+            )
+        copies = (
+            F.np.concatenate([x] * REPEATS)
+            if sys.modules["mxnet"].util.is_np_array()
+            else F.concat(*[x] * REPEATS, dim=0)
+        )
+        return original(F, copies, weight, bias)[: len(x)]
 
     block.hybrid_forward = forward
 
@@ -61,7 +68,10 @@ def in_buckets(module, fault, is_slow):
 
 def plant(fault, layer):
     """A cell that is unrolled is slowed at every position."""
-    mx, is_slow = sys.modules["mxnet"], re.compile(re.sub(r"_t\d+_", r"_t\\d+_", re.escape(layer)) + "(_fwd)?").fullmatch
+    mx, is_slow = (
+        sys.modules["mxnet"],
+        re.compile(re.sub(r"_t\d+_", r"_t\\d+_", re.escape(layer)) + "(_fwd)?").fullmatch,
+    )
     for one in gc.get_objects():
         if issubclass(type(one), mx.mod.BucketingModule):
             in_buckets(one, fault, is_slow)

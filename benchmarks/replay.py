@@ -25,7 +25,6 @@ from mxnet_exporter.job.native import Native, Portable
 from mxnet_exporter.job.tape import Tape
 from mxnet_exporter.spool.tape_reader import TapeReader
 
-WARM_UP = 10  # turns that are played only once
 _ON_WITH_LAYERS, _SPOOL_LIMIT = 5, 200e6
 
 
@@ -79,7 +78,7 @@ def as_tuples(value):
 
 
 class Player:
-    def __init__(self, recording, first_turn=WARM_UP):
+    def __init__(self, recording):
         self.recording, self.status, self.follower = recording, recording.status, Follower()
         self.status.began, self.status.started, self.status.options = 0.0, 0.0, Options(rank="0")
         self.tape = tape = Tape(Fed(), _SPOOL_LIMIT)
@@ -92,8 +91,8 @@ class Player:
         self._events, self._reader = Events(tape), TapeReader("", lambda size, at: bytes(tape.memory[at : at + size]))
         self._facts, self._stamps, self._waits = list(map(as_tuples, recording.facts)), [], Counter()
         self._firsts = [0, *itertools.accumulate(turn.calls for turn in recording.turns)]
-        laps = itertools.cycle(range(WARM_UP, len(recording.turns)))
-        self._order = itertools.chain(range(WARM_UP), itertools.islice(laps, first_turn - WARM_UP, None))
+        self.warm_up = len(recording.turns) // 8  # the turns of its start, which are played only once
+        self._order = itertools.chain(range(self.warm_up), itertools.cycle(range(self.warm_up, len(recording.turns))))
         self._has_updates, self._steps = any(facts[0] == "update" for facts in self._facts), 0
         self.own = array(
             "d", (ROUNDING ** (whole - stall) / 1e7 for whole, stall in zip(recording.times, recording.stalls))

@@ -106,7 +106,9 @@ def test_a_new_type_is_held_against_what_the_layer_usually_does(job, caplog):
     job.dtype = lambda index: "float64" if index == 3 else "float32"
     assert job.train(11, only(3)) == [("Convolution", "lasting")]
     assert job.standing.causes == {"dtype": "convolution3"}
-    assert [record.getMessage().count("convolution3 changed from float32 to float64") for record in caplog.records] == [1]
+    assert [record.getMessage().count("convolution3 changed from float32 to float64") for record in caplog.records] == [
+        1
+    ]
 
 
 @pytest.mark.parametrize("lengths", [(20,), (10, 20, 40, 80)])

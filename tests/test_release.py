@@ -90,10 +90,15 @@ def test_a_scrape_has_the_releases_series_and_values(served, release):
     old, new = values(Metrics(stored("scrape.txt", release))), values(scrape(served))
     steady = {series: value for series, value in old.items() if not varies(series)}
     assert len(steady) > 900
-    for series in [series for series in steady if series[0].endswith("_slowdown_ratio")]:
-        assert new[series] == pytest.approx(
-            steady.pop(series), rel=0.01
-        )  # the windows after the checkpoint are judged anew
+    # The windows after the checkpoint are judged anew.
+    for ending, within in (
+        ("_slowdown_ratio", 0.01),
+        ("judged_calls_total", 0.05),
+        ("slow_calls_total", 0.25),
+        ("slow_seconds_total", 0.25),
+    ):
+        for series in [series for series in steady if series[0].endswith(ending)]:
+            assert new[series] == pytest.approx(steady.pop(series), rel=within)
     assert {series: new.get(series) for series in steady} == pytest.approx(steady)
 
 

@@ -44,7 +44,9 @@ class Job:
         for index, (name, usual) in enumerate(NETWORK):
             own_length = tokens * self.inner_growth(self.number) if "RNN" in name else 20
             scale = slow(self.number, name, index) * own_length / 20 * self.rng.uniform(0.8, 1.3)
-            calls.append(Call(self.time, round(usual * scale), name, self.device, layer=layer_at(index) * self.by_timer))
+            calls.append(
+                Call(self.time, round(usual * scale), name, self.device, layer=layer_at(index) * self.by_timer)
+            )
             self.time += calls[-1].duration
             self._time(timings, index, own_length, calls[-1].duration / 1e6)
         self.time += round(1e6 * pause)
@@ -114,4 +116,6 @@ def summed(timings):
 
 def operators_in(calls):
     own = (call for call in calls if not call.name.startswith(SPAN_MARK))
-    return [OperatorCalls(one.name, one.device, 1000 * one.duration, 1000 * one.duration, {EDGES[-1]: 1}) for one in own]
+    return [
+        OperatorCalls(one.name, one.device, 1000 * one.duration, 1000 * one.duration, {EDGES[-1]: 1}) for one in own
+    ]

@@ -12,7 +12,7 @@ from . import numbers
 from .verdicts import IN_DATA, IN_DEVICE, IN_INPUT, OUTSIDE, WHOLE_STEP, Excess, Verdict
 
 STARVED = "starved"
-_MOST_LAYERS, _HEALTHY_READINGS = 20_000, 31
+_MOST_LAYERS, _HEALTHY_READINGS, _RECENT_READINGS = 20_000, 31, 9
 _DENORMAL_SHARE = 0.05
 _BY_PART = {
     IN_DATA: "Look at the storage, and at the loader's workers.",
@@ -45,7 +45,7 @@ class HealthyReference:
     def __init__(self) -> None:
         self._denormal: dict[str, float] = {}  # the share of each layer's weights, as first seen
         self._healthy: deque[_Machine] = deque(maxlen=_HEALTHY_READINGS)
-        self._recent: deque[_Machine] = deque(maxlen=3)
+        self._recent: deque[_Machine] = deque(maxlen=_RECENT_READINGS)
 
     def add(self, window: Window, is_calm: bool) -> None:
         reasons = ((gpu.device, why) for gpu in window.gpus for why, is_so in gpu.throttled.items() if is_so)

@@ -6,6 +6,7 @@ from typing import Optional
 
 from ... import units
 from ...model.report import DRIFT, LARGER_INPUT, LASTING, SPIKE, Anomaly
+from ...model.shapes import shape_class, shape_text
 from ...model.window import Node
 from ..stats.graph import TimedGraph
 from .verdicts import IN_ALL, IN_DATA, IN_DEVICE, IN_INPUT, IN_SOME, OUTSIDE, Excess, Verdict
@@ -28,7 +29,11 @@ def node_of(excess: Excess, graph: Optional[TimedGraph]) -> Node | None:
 def describe(verdict: Verdict, graph: Optional[TimedGraph]) -> Anomaly:
     pattern, excess = verdict.pattern, verdict.excess
     node, unit = node_of(excess, graph), "request" if excess.in_request else "step"
-    shape = (excess.shape or excess.layer_shape) if excess.usual_shape else (excess.layer_shape or excess.shape)
+    is_alike = node and graph and shape_class(graph.shape) == shape_class(excess.shape)
+    own_shape = excess.layer_shape or (
+        shape_text(node.input_shapes[0] or ()) if is_alike and node and node.input_shapes else ""
+    )
+    shape = (excess.shape or own_shape) if excess.usual_shape else (own_shape or excess.shape)
     before, after = units.duration(excess.baseline), units.duration(excess.baseline * excess.ratio)
     subject, change = _subject(excess, node, shape, unit), f"from {before} to {after} ({excess.ratio:.1f}x)"
     step = "" if excess.step is None else f"{unit} {excess.step}"

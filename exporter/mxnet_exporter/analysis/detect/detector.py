@@ -10,7 +10,7 @@ from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
 from msgspec import Struct, field
 
-from ...model.kinds import COPY, family_of, kind_of
+from ...model.kinds import family_of
 from ...model.timings import SlowCall, Timings
 from ...model.window import TRAIN, Step
 from ..stats.tallies import Tally, add_to
@@ -200,9 +200,10 @@ class Detector:
         if excess.usual_shape:
             found = memory.spikes.add_larger(excess, number, now) if is_grave else None
         else:
-            is_its_own = 2 * excess.lost > lost_in(losses) and (own[0].use.is_clocked or excess.lost > wait)
-            is_its_own &= kind_of(excess.operator) != COPY  # they queue for a link
-            found = memory.spikes.add(family, excess, number, now) if is_new and is_grave and is_its_own else None
+            may_be_a_stall = not own[0].use.is_clocked and excess.lost <= wait
+            counts = is_new and is_grave and 2 * excess.lost > lost_in(losses)
+            counts = counts and not (may_be_a_stall and wait > numbers.STARVED / 2)
+            found = memory.spikes.add(family, excess, number, now, may_be_a_stall) if counts else None
             memory.spikes.add_noise(family, excess.lost, now)
         self._count(own if found else ())
         return found

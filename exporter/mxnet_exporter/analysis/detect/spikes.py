@@ -41,7 +41,7 @@ class Spikes(Struct):
         self.recent.append((now, family, lost))
         del self.recent[:-_MOST_RECENT]
 
-    def add(self, family: str, excess: Excess, step: int, now: float) -> Optional[Verdict]:
+    def add(self, family: str, excess: Excess, step: int, now: float, may_be_a_stall: bool) -> Optional[Verdict]:
         """Returns what is to be listed, unless this one is put down to noise."""
         series = self.series[family]
         if step - series.step > numbers.FREQUENT_STEPS or not series.count:
@@ -49,14 +49,17 @@ class Spikes(Struct):
         series.step, series.count = step, series.count + 1
         known = {family, *self.verdicts()}
         rivals = [(time, of) for time, of, lost in self.recent if 2 * lost > excess.lost and of not in known]
-        is_alone = len({of for time, of in rivals if now - time < numbers.QUIET}) < numbers.RIVALS
-        is_large = excess.lost >= numbers.LARGE_SPIKE and is_alone
+        since = min([now - numbers.QUIET, *series.large[1 - numbers.LARGE_SPIKES :]])
+        is_alone = len({of for time, of in rivals if time > since}) < numbers.RIVALS
+        is_large = excess.lost >= numbers.LARGE_SPIKE and is_alone and not may_be_a_stall
         is_frequent = (
             series.count >= max(numbers.FREQUENT_SPIKES, sum(time >= series.since for time, _ in rivals))
             and now - series.since >= self.patience
         )
         if is_large:
-            series.large = [*series.large, now][-numbers.LARGE_SPIKES :]
+            series.large = [*(time for time in series.large if now - time < _LONGEST_QUIET), now][
+                -numbers.LARGE_SPIKES :
+            ]
         elif not is_frequent:
             return None
         if series.verdict:

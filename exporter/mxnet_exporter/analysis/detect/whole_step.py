@@ -50,7 +50,7 @@ class WholeStep(Struct):
             return None
         pace.score, rise = min(pace.score, numbers.DRIFT_SCORE), pace.typical_rise(numbers.SAMPLES)
         answered = lost_in(one for one in self.losses.values() if family_of(one.use.place.operator) in blamed)
-        if 3 * answered > rise.lost * self.slow_steps * (1 - starved) and not rise.part:
+        if 4 * answered > rise.lost * self.slow_steps * (1 - starved) and not rise.part:
             self._start_again(now)
             return None
         machine = typical_ratio((one.seconds, one.usual) for one in self.losses.values())
@@ -65,14 +65,14 @@ class WholeStep(Struct):
             )
             return None
         pace.rises = pace.rises[-numbers.SAMPLES :] if verdict else pace.rises
-        self.verdict = Verdict(pattern, self._explained(pace.typical_rise(), machine), now)
+        self.verdict = Verdict(pattern, self._explained(pace.typical_rise(), machine, starved), now)
         return self.verdict
 
     def _start_again(self, now: float) -> None:
         self.verdict, self.losses, self.slow_steps, self.calm_at = None, {}, 0, now
         self.pace.start_again()
 
-    def _explained(self, rise: Excess, machine: float) -> Excess:
+    def _explained(self, rise: Excess, machine: float, starved: float) -> Excess:
         losses, steps = self.losses.values(), self.slow_steps
         if rise.part or not (losses and steps):
             return rise
@@ -81,7 +81,7 @@ class WholeStep(Struct):
         families = sorted(grouped(losses, lambda one: family_of(one.use.place.operator)).values(), key=lost_in)
         grown = [_gain(own, steps) for own in families[: -_MOST_NAMED - 1 : -1] if lost_in(own) > max(least, 0)]
         others = [gain for other, gain in gains.items() if other != device and other.startswith("gpu")]
-        if gains[device] < rise.lost * steps / 3:
+        if gains[device] < rise.lost * steps * (1 - starved) / 3:
             return structs.replace(rise, part=OUTSIDE)
         if others and max(others) < gains[device] / 3:
             return structs.replace(rise, part=IN_DEVICE, device=device, grown=grown)

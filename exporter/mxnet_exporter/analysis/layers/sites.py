@@ -144,6 +144,6 @@ class Sites:
             self.by_pass.setdefault(kind, []).append(site)
             self._sites = number + 1
         for number in range(self._inputs, inputs):
-            if tape.inputs[number].site in self.by_number:
+            if tape.inputs[number].site in self.by_number and tape.inputs[number].outputs:
                 self.by_number[tape.inputs[number].site].inputs.append(SiteInput(tape, tape.inputs[number]))
             self._inputs = number + 1

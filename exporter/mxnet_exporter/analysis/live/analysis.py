@@ -131,6 +131,7 @@ class Analysis:
         except Exception as error:
             self._detector_health.failed(error)
         return Detection(
+            bool(memory.judged_calls or memory.baselines.by_use or memory.slow_calls),
             memory.judged_calls,
             dict(memory.slow_calls),
             standing,

@@ -17,6 +17,7 @@ _OUT_OF_MEMORY_STANDS_SECONDS = 600.0
 
 
 class Detection(NamedTuple):
+    is_judging: bool  # it has had calls to learn from
     judged_calls: int
     slow_calls: Mapping[str, Tally]
     standing: tuple[Anomaly, ...]

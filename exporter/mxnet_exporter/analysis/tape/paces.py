@@ -62,7 +62,7 @@ class Paces:
         for at in range(max(first, tables.counts.slow_count - room // 2), tables.counts.slow_count):
             start, own, mark, number, is_first = SLOW_CALL.unpack_from(tables.slow_calls, at % room * SLOW_CALL.size)
             use = self._uses.get(number) or self._use(number)
-            if use:
+            if use and use.dtype:  # copies and the engine's other tasks queue, or have any size
                 end = (start + own + offset) // 1000
                 timings.slow.append(SlowCall(use, own / 1e9, end, tables.whole_mark(mark), bool(is_first)))
 
@@ -72,7 +72,7 @@ class Paces:
             place, (inputs, outputs) = self._place(record.site), self._tables.arrays(record)
             arrays = inputs or outputs
             sizes = tuple(prod(array.shape or ()) for array in arrays)
-            shape = shape_text(arrays[0].shape or ()) if outputs else ""  # a copy has only a number of bytes
+            shape = shape_text(arrays[0].shape or ()) if outputs else ""  # a task has only a number of bytes
             dtype = " and ".join(sorted({array.dtype or "" for array in arrays})) if outputs else ""
             key, is_sparse = key_of(place.key, *map(length_class, sizes)), any(array.is_sparse for array in arrays)
             use = Use(key, place, shape, sizes, dtype, is_sparse, not self._tables.paces[number].is_unclocked)

@@ -146,9 +146,9 @@ uint32_t input_of(uint32_t site, const Frame *frame, const Arguments *arguments)
     return input;
 }
 
-// A copy's input is its number of bytes, to three binary digits.
-uint32_t input_of_copy(uint32_t site, uint64_t bytes) {
-    uint64_t dropped = less(61, __builtin_clzll(bytes)), key = mix(mix(site, 0), bytes >> dropped << dropped);
+// For a task in which no operator ran: the bytes that it copied, to three binary digits. It has no outputs.
+uint32_t input_of_task(uint32_t site, uint64_t bytes) {
+    uint64_t dropped = less(61, __builtin_clzll(bytes | 1)), key = mix(mix(site, 0), bytes >> dropped << dropped);
     struct { Array array; int64_t size; } arrays = {{.dtype = 3, .axes = 1}, bytes};
     uint32_t input = find(key);
     return input || !has_room_for_input(false) ? input : add_input(key, (Input){.site = site, .inputs = 1}, &arrays, sizeof arrays, false);

@@ -68,7 +68,7 @@ static void end_task(Thread *thread, Task *task) {
     if (thread->calls == task->calls_before && task->operator != NO_SITE) {
         if (task->is_copy) pass_on_producer(task->sources[0], task->sources[1]);
         frame->site = site_of_task(&frame->label, task->operator);
-        frame->input = frame->copied ? input_of_copy(frame->site, frame->copied) : 0;
+        frame->input = input_of_task(frame->site, frame->copied);
         thread->calls++;
     }
     if (frame->site != NO_SITE) end_call(thread, now());

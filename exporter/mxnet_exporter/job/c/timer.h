@@ -179,7 +179,7 @@ uint64_t note_pace(Timing timing, uint64_t site_calls, uint32_t mark);
 typedef struct { const Vector *inputs, *requests, *outputs; bool are_arrays; } Arguments;
 uint64_t shapes_of(const Arguments *arguments);
 uint32_t input_of(uint32_t site, const Frame *frame, const Arguments *arguments);
-uint32_t input_of_copy(uint32_t site, uint64_t bytes);
+uint32_t input_of_task(uint32_t site, uint64_t bytes);
 enum { FIRST, LAST };
 uint32_t producer_of_input(int which, const Frame *frame, const Arguments *arguments);
 bool note_outputs(uint32_t site, const Frame *frame, const Arguments *arguments);

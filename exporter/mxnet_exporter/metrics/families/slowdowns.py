@@ -30,8 +30,8 @@ READY = FAMILY.metric("exporter_detector_ready", "", "0 while a slowdown would p
 def samples(snapshot: Snapshot) -> Iterator[Sample]:
     detection = snapshot.detection
     yield READY, (), not detection.not_ready
-    if detection.judged_calls or detection.slow_calls:
-        for name in filter(is_judged, snapshot.totals.operators):  # from 0, or increase() would miss the first spike
+    for name in filter(is_judged, snapshot.totals.operators):  # from 0, or increase() would miss the first spike
+        if detection.is_judging:
             yield from tally_samples(CALLS, SECONDS, (name,), detection.slow_calls.get(name, NO_CALLS))
     described = set()
     for anomaly in detection.standing:
