@@ -1,10 +1,13 @@
 """Real faults in real programs, live or recorded: the verdict, and what it says has changed."""
 
+import sys
+
 import pytest
 
 from mxnet_exporter.job.spool import runs_in
 from mxnet_exporter.spool.tape_run import TapeRun
-from support.processes import COMMAND, ROOT, eventually, run
+from support.processes import COMMAND, ROOT, eventually, run, script
+from support.programs import Watched
 from support.replays import moments
 from support.scrape import scrape
 from support.watching import watching
@@ -20,8 +23,7 @@ def one_thread(monkeypatch):
 def first_diagnosis(watch, is_complete, seconds=120):
     def found():
         alarms = [one for profile in watch.profiles() for one in profile["diagnoses"] if "pattern" in one["evidence"]]
-        lasting = [one for one in alarms if one["evidence"]["pattern"] != "intermittent"]  # a host's stalls are real
-        return lasting if any(map(is_complete, lasting)) else None
+        return alarms if any(map(is_complete, alarms)) else None
 
     [diagnosis] = eventually(found, seconds)
     return diagnosis
@@ -47,6 +49,30 @@ def test_a_network_that_is_cast_to_float64():
 def test_a_batch_that_grows_with_every_epoch():
     diagnosis = first_recorded_verdict("slower_every_epoch", bool)
     assert (diagnosis["code"], diagnosis["severity"], diagnosis["where"]) == ("drift", "warning", "input")
+
+
+@pytest.mark.slow
+def test_two_updates_of_one_optimizer_do_not_share_a_baseline():
+    job = Watched(PROGRAMS / "causes/dense_embedding.py", 12)
+    assert job.metrics("exporter_detector_ready") == 1 and not job.profile["live"]["standing"]
+    assert job.metrics("operator_slow_calls_total", operator="adam_update") <= 2  # a host's hiccup, of about 100 steps
+
+
+@pytest.mark.slow
+def test_a_loop_with_no_trainer_and_no_network_is_judged():
+    loop = script("""
+        import time, mxnet as mx
+        for dtype, seconds in (("float32", 6), ("float64", 60)):
+            images, weights = (mx.nd.ones(shape, dtype=dtype) for shape in ((8, 32, 32, 32), (32, 1, 5, 5)))
+            end = time.monotonic() + seconds
+            while time.monotonic() < end:
+                out = mx.nd.Convolution(images, weights, kernel=(5, 5), num_filter=32, num_group=32, no_bias=True)
+                out.wait_to_read()
+    """)
+    with watching(sys.executable, loop, flags=["--slowdown-factor", "4"]) as watch:
+        figures = first_diagnosis(watch, bool, 45)["evidence"]
+    assert (figures["pattern"], figures["operator"], figures["step"]) == ("lasting", "Convolution", None)
+    assert list(figures["causes"]) == ["dtype"]
 
 
 def test_denormal_weights_are_seen_in_their_layer():

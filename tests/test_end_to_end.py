@@ -69,11 +69,10 @@ def rnn_that_spikes_on_the_same_input(port):
             states = self.lstm(self.embed(F.tile(tokens, reps=(1, self.repeats))))
             return self.out(mx.nd.slice_axis(states, axis=1, begin=0, end=1))
 
-    # So wide that a spike is far above a busy machine's hiccups, among which a smaller one is not reported.
-    loop, data = workloads.GluonLoop(Spiking(512)), workloads.batch((16, 20), tokens=True)
-    loop.net.out.weight.shape = (10, 512)
+    loop, data = workloads.GluonLoop(Spiking(128)), workloads.batch((16, 20), tokens=True)
+    loop.net.out.weight.shape = (10, 128)
     for step in itertools.count(1):
-        loop.net.repeats = 1 if step % 80 else 15
+        loop.net.repeats = 1 if step % 300 else 15
         loop.train(*data)
 
 
@@ -120,6 +119,10 @@ def test_a_real_slowdown_reaches_alertmanager_by_name(stack, fault, alert, recei
     assert f'<h2 id="{entry}">{alert}</h2>' in get(page)
     if fault != "same input":
         assert "Caught" in Path("out").read_text()
+    if fault == "rnn":
+        listed = get_json(f"http://127.0.0.1:{port}/report.json")["profiles"][0]["anomalies"]
+        steps = [one["step"] for one in reversed(listed) if one["pattern"] == "larger_input"]
+        assert len(steps) > 1 and steps == list(range(steps[0], steps[-1] + 1, 150))
     if fault == "convolution":
         url = f"http://127.0.0.1:{port}"
         [anomaly] = [

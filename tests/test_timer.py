@@ -433,6 +433,31 @@ def test_a_calls_own_time_leaves_out_its_stalls():
 
 
 @in_child
+def test_a_calls_own_time_leaves_out_its_page_faults():
+    os.environ["OMP_NUM_THREADS"] = "1"
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    tape, values, kept = internals(exporter).tables, mx.nd.ones(400_000), []
+
+    def negate(into):
+        kept.append(mx.nd.negative(values, out=into))
+        kept[-1].wait_to_read()
+
+    def totals():
+        exporter.flush()
+        return sum(one.own for one in tape.paces[:100]), sum(one.nanoseconds for one in tape.inputs[:100])
+
+    for _ in range(100):
+        negate(kept[0] if kept else None)
+    own, whole = totals()
+    for _ in range(100):
+        negate(None)  # into memory that was never touched
+    own_after, whole_after = totals()
+    assert own_after - own < 2 * own and 2 * (own_after - own) < whole_after - whole
+
+
+@in_child
 def test_a_graph_that_was_bound_before_start_is_told_of():
     import workloads
 

@@ -79,11 +79,11 @@ class Baselines(Struct):
         is_the_networks = self.new_input_at >= baseline.due - 2 * _READINGS_FOR_A_STEP
         grown, baseline.due = max(growth(use.sizes, nearest.sizes), 1.0), 0
         baseline.dtype, baseline.is_sparse, baseline.born = nearest.dtype, nearest.is_sparse, nearest.born
-        if not is_the_networks and grown >= numbers.DRIFT:
+        if grown < numbers.LARGER_INPUT and not nearest.borrowed_from:
+            baseline.usual = grown * nearest.usual
+        elif not is_the_networks:
             baseline.usual, baseline.is_settled = nearest.usual, True
             baseline.borrowed_from = nearest.borrowed_from or nearest.shape
-        elif grown < numbers.LARGER_INPUT:
-            baseline.usual = grown * nearest.usual
 
     def usual_beside(self, use: Use, steps: int) -> Optional[Baseline]:
         """That of the place's commonest input, if this one has been rare until now, and is far larger."""

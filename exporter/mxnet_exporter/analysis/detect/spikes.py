@@ -71,7 +71,7 @@ class Spikes(Struct):
 
     def add_larger(self, excess: Excess, step: int, now: float) -> Optional[Verdict]:
         """Larger inputs in a row are one event. However long they last, they are information and no fault."""
-        goes_on, self.larger_step = step <= self.larger_step + 1, step
+        goes_on, self.larger_step = 0 <= step - self.larger_step <= 1, step
         if not self.larger:
             self.larger = Verdict(LARGER_INPUT, excess, now, _until(now, []))
             return self.larger

@@ -79,7 +79,7 @@ class Traced:
 
 
 def _order_of(fastest: Sequence[int], times: Sequence[int]) -> list[int]:
-    """Calls that do not depend on each other change places, and then one gains what another loses. Empty if none did."""
+    """Calls that do not depend on each other change places, and one gains what another loses. Empty if none did."""
     if len(times) < 2 or sum(least - now for now, least in zip(times, fastest) if 2 * now < least) * 4 < sum(fastest):
         return []
     by_rank = dict(zip(*(sorted(range(len(times)), key=one.__getitem__) for one in (fastest, times))))

@@ -1,4 +1,4 @@
-"""Takes the latest calls from the tape's ring: as many as the reader can afford to judge one by one."""
+"""Takes the latest calls from the tape's ring: as many as the reader can afford to keep one by one."""
 
 from __future__ import annotations
 
@@ -12,24 +12,25 @@ from .tables import CALL, MARK, Tables
 _BYTES_AT_ONCE = 1000 * CALL.size
 _CALLS_A_SECOND = 1500  # which cost the reader about 1% of a core
 _MOST_SAVED = 120_000
-_FEWEST_STEPS, _STEPS_FOR_A_VERDICT = 4, 10  # the two at the edges are lost
+_FEWEST_STEPS, _URGENT_STEPS = 4, 10  # the two at the edges are lost
 
 
 class CallBudget:
-    """Half of what it can save is kept for when the detector asks."""
+    """Half of what it can save is kept for when something looks wrong."""
 
     def __init__(self) -> None:
         self._credit = float(_MOST_SAVED)
         self._calls, self._calls_per_step = 0, 0.0
 
-    def grant(self, calls: int, steps: int, seconds: float, is_urgent: bool) -> int:
-        """How many of a window's calls to take."""
+    def grant(self, calls: int, steps: int, seconds: float, is_urgent: bool, has_spike: bool = False) -> int:
+        """How many of a window's calls to take. A spike may be in any of its steps."""
         earned, self._calls = _CALLS_A_SECOND * seconds, self._calls + calls
         self._credit = min(self._credit + earned, _MOST_SAVED)
         if steps:
             self._calls_per_step, self._calls = self._calls / steps, 0
         routine = self._credit - _MOST_SAVED / 2
-        urgent = min(self._credit, max(earned, _STEPS_FOR_A_VERDICT * self._calls_per_step)) * is_urgent
+        urgent = min(self._credit, max(earned, _URGENT_STEPS * self._calls_per_step)) * is_urgent
+        urgent = calls if has_spike and calls <= self._credit else urgent
         granted = min(calls, int(max(routine, urgent, 0)))
         if granted < min(calls, _FEWEST_STEPS * self._calls_per_step):
             return 0

@@ -10,6 +10,7 @@ from ...log import logger
 from ...model import copies as reasons
 from ...model.records import TraceBatch
 from ...model.window import Window
+from ..detect.numbers import LARGE_SPIKE
 from ..tape.gains import Gains, Seen, without_suspension
 from ..tape.reading import Status
 from ..tape.ring import CallBudget, RingReader
@@ -74,10 +75,11 @@ class TimedCalls:
                 logger.warning("%s", note)
 
     def trace(self, window: Window, is_urgent: bool, layers: Mapping[int, str], wall_offset: float) -> TraceBatch:
-        """The latest calls, one by one, for the detector and the timeline."""
+        """The latest calls, one by one, for the timeline."""
         wanted = new = self.ring.advance()
         if window.run.mode != "full":
-            wanted = self._budget.grant(new, len(window.steps), window.seconds, is_urgent)
+            has_spike = bool(window.timings and any(call.seconds > LARGE_SPIKE for call in window.timings.slow))
+            wanted = self._budget.grant(new, len(window.steps), window.seconds, is_urgent, has_spike)
         if (new and not wanted) or window.untimed_calls:
             return TraceBatch()
         batch = self.ring.latest(wanted, self.gains.name_of, layers, round(1e9 * wall_offset))

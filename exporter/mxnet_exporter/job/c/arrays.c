@@ -69,11 +69,12 @@ static uint64_t elements_in(const Shape *shape) {
     return elements;
 }
 
-uint64_t bytes_in(const char *blob) {
+static uint64_t bytes_of(View view) {
     static const uint8_t item_bytes[] = {4, 8, 2, 1, 4, 1, 8, 1, 2, 2, 4, 8, 2};
-    View view = view_of(&(Vector){.begin = (char *)blob}, 0, false);
     return (uint32_t)view.dtype < sizeof item_bytes ? elements_in(view.shape) * item_bytes[view.dtype] : 0;
 }
+
+uint64_t bytes_in(const char *blob) { return bytes_of(view_of(&(Vector){.begin = (char *)blob}, 0, false)); }
 
 static int64_t *describe(int64_t *out, View view, uint32_t producer, bool is_written) {
     int axes = view.shape->axes < 0 || view.shape->axes > MOST_AXES ? UINT8_MAX : view.shape->axes;
@@ -103,9 +104,13 @@ __attribute__((noinline)) static uint32_t new_input(uint64_t key, uint32_t site,
         View view = true_array(frame, arguments, INPUT, index);
         out = describe(out, view, recall(data_of(view), PRODUCER), false);
     }
-    for (size_t index = 0; index < input.outputs; index++)
-        out = describe(out, true_array(frame, arguments, OUTPUT, index), 0, is_written(arguments, index));
+    uint64_t bytes = 0;
+    for (size_t index = 0; index < input.outputs; index++) {
+        View view = true_array(frame, arguments, OUTPUT, index);
+        out = describe(out, view, 0, is_written(arguments, index)), bytes += bytes_of(view);
+    }
     uint32_t added = add_input(key, input, arrays, (out - arrays) * 8, is_first);
+    if (added && frame->label.context.type != GPU) output_pages[added] = in_32_bits(bytes / 4096);
     free(arrays);
     return added;
 }

@@ -1,11 +1,16 @@
 // What the detector is given: each call's own time, which leaves out any stall, and the calls that were unusually slow.
 // A thread's CPU clock costs 1 µs to read, so a short call that takes its usual time reads none.
+#define _GNU_SOURCE
+#include <sys/resource.h>
+
 #include "timer.h"
 
 enum { FRESH_READING = 20000, STALE_READING = 1000000, LONG_CALL = 500000, LEAST_STALL = 100000, LEAST_LOSS = 10000 };  // ns
+enum { PAGE_FAULT = 4000 };  // at most. They move from call to call, as malloc gives memory back and takes it again.
 enum { SLOW_TIMES = 4, WATCHED_CALLS = 32, FIRST_CALLS = 8 };
 
 static uint64_t slow_count;
+uint32_t output_pages[INPUTS];
 
 void restart_slow_calls(void) { slow_count = 0; }
 
@@ -22,6 +27,14 @@ static uint64_t read_clocks(Thread *thread) {
     return thread->cpu - before;
 }
 
+// Those since the last reading.
+static uint64_t read_page_faults(Thread *thread) {
+    struct rusage usage = {0};
+    getrusage(RUSAGE_THREAD, &usage);
+    uint64_t before = thread->page_faults;
+    return (thread->page_faults = usage.ru_minflt) - before;
+}
+
 uint64_t begin_clock(Thread *thread) {
     uint64_t time = now();
     if (time - thread->read_at <= STALE_READING) return time;
@@ -33,6 +46,7 @@ uint64_t begin_clock(Thread *thread) {
 void before_call(Thread *thread, uint32_t input) {
     const Pace *pace = &tape.paces[input];
     uint64_t age = less(thread->frame.since, thread->read_at);
+    if (LOAD(pace->watched) && output_pages[input]) read_page_faults(thread);
     bool is_watched = input && (LOAD(pace->watched) || LOAD(pace->usual) >= LONG_CALL);
     thread->frame.on_core = age > (is_watched ? FRESH_READING : STALE_READING) ? less(read_clocks(thread), age) : 0;
 }
@@ -40,12 +54,14 @@ void before_call(Thread *thread, uint32_t input) {
 // With an older reading, the stall may have come before the call. If that leaves a doubt, the next calls are watched.
 void measure_stall(Thread *thread, Timing *timing) {
     Pace *pace = &tape.paces[timing->input];
-    uint64_t usual = LOAD(pace->usual), age = less(timing->start, thread->read_at);
-    if (!timing->input || (timing->nanoseconds < LONG_CALL && !is_slow(timing->nanoseconds, usual, LEAST_STALL))) return;
-    uint64_t most = thread->frame.on_core + read_clocks(thread);
-    timing->stalled = less(timing->nanoseconds, less(most, age));
-    timing->doubts |= age > FRESH_READING ? AT_MOST : 0;
-    if (is_slow(most, usual, LEAST_STALL)) STORE(pace->watched, WATCHED_CALLS);
+    uint64_t usual = LOAD(pace->usual), age = less(timing->start, thread->read_at), whole = timing->nanoseconds;
+    uint64_t pages = output_pages[timing->input];
+    bool may_fault = usual && whole > 2 * usual + LEAST_STALL && pages * PAGE_FAULT > usual;
+    if (!timing->input || !(may_fault || whole >= LONG_CALL || is_slow(whole, usual, LEAST_STALL))) return;
+    uint64_t faults = may_fault ? read_page_faults(thread) : 0, most = thread->frame.on_core + read_clocks(thread);
+    timing->stalled = less(whole, less(most, age)) + PAGE_FAULT * (faults < pages ? faults : pages);
+    timing->doubts |= faults || age > FRESH_READING ? AT_MOST : 0;
+    if (is_slow(most, usual, LEAST_STALL) || (faults && most > 2 * usual)) STORE(pace->watched, WATCHED_CALLS);
 }
 
 // It moves a little toward each call, and so settles at their median.

@@ -90,7 +90,7 @@ typedef struct {
     Frame frame;
     uint32_t calls;  // seen so far
     uint16_t number;
-    uint64_t read_at, cpu;  // the latest reading of its CPU clock
+    uint64_t read_at, cpu, page_faults;  // as last read
     struct Queue *queue;
     uint32_t unwritten_count;
     Timing unwritten[MOST_UNWRITTEN];
@@ -169,6 +169,7 @@ static inline void record(Thread *thread, Timing timing) {
 }
 
 // pace.c
+extern uint32_t output_pages[INPUTS];  // on a CPU
 void restart_slow_calls(void);
 uint64_t begin_clock(Thread *thread);
 void before_call(Thread *thread, uint32_t input);

@@ -120,6 +120,7 @@ const modelsCard = (profile) => (profile.live?.serving || !profile.phases.length
 const anomaliesCard = (profile) => profile.live && tableCard(12, "Anomalies", profile.anomalies, [
   numberColumn("time", (row) => row.time, clock),
   textColumn("pattern", (row) => row.pattern.replace("_", " "), (text, row) => el("span", { class: `pill ${row.pattern}` }, text)),
+  textColumn("outcome", (row) => (row.ended == null ? "" : `${row.accepted ? "accepted" : "ended"} ${clock(row.ended)}`)),
   textColumn("what happened", (row) => row.text, (text, row) => [text, " ", stepPairLink(row)]),
 ], { first: 5, keyOf: (row) => row.step_pair });
 
