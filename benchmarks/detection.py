@@ -107,9 +107,11 @@ if __name__ == "__main__":
     parser.add_argument("--healthy", type=float, default=600, help="seconds of each recording with no fault")
     parser.add_argument("--overloaded", action="store_true", help="play the recordings of an overloaded machine")
     parser.add_argument("--set", action="append", default=[], help="NAME=VALUE of numbers.py, to take a rule out")
+    parser.add_argument("--unclocked", action="store_true", help="take no stall off any call")
     parser.add_argument("--verbose", action="store_true")
     given = parser.parse_args()
     vars(numbers).update((name, float(value)) for name, value in (one.split("=") for one in given.set))
+    Player.has_stalls = not given.unclocked
     recordings = (corpus.overloaded_names if given.overloaded else corpus.names)(given.half)
     names = [name for name in recordings if name.split(".")[0] in given.jobs]
     with Pool() as pool:

@@ -78,7 +78,10 @@ def as_tuples(value):
 
 
 class Player:
+    has_stalls = True
+
     def __init__(self, recording):
+        recording.stalls = recording.stalls if self.has_stalls else bytes(len(recording.stalls))
         self.recording, self.status, self.follower = recording, recording.status, Follower()
         self.status.began, self.status.started, self.status.options = 0.0, 0.0, Options(rank="0")
         self.tape = tape = Tape(Fed(), _SPOOL_LIMIT)
@@ -143,6 +146,5 @@ class Player:
         self._stamps.append(STAMP.pack(mark, round(1e9 * (began + turn.passed / 1e6 + delay))))
         for thread, wait in turn.waits.items():  # a longer step also waits longer for a core
             self._waits[thread] += round(wait * (1 + (ratio > 1) * delay / length))
-        if facts[0] == "update" or not self._has_updates:
-            self._steps += 1
-            self.faulty_marks += [mark] * is_slow
+        self._steps += 1
+        self.faulty_marks += [mark] * is_slow

@@ -75,6 +75,12 @@ def test_a_verdict_says_what_its_loss_includes(job, slow, words, lost):
     assert words in job.standing.text and job.standing.lost_seconds == pytest.approx(1.05 * lost, rel=0.1)
 
 
+def test_a_fault_that_moves_to_another_layer_is_another_verdict(job):
+    job.train(15, only(3))
+    assert job.train(20, only(2)) == [("Convolution", "lasting")]
+    assert [(one.layer, bool(one.ended)) for one in job.listed] == [("convolution3", True), ("convolution2", False)]
+
+
 def test_a_verdict_holds_still(job):
     job.train(20, rnn(20))
     first, ratios = job.standing, []
@@ -162,6 +168,14 @@ def test_where_stalls_are_not_measured_a_call_must_lose_more_than_the_engine_wai
     found = job.train(30, slow, cpu_wait=0.8)
     assert any(operator for operator, _ in found) == is_clocked
     assert any(operator for operator, _ in job.train(30, slow))
+
+
+def test_a_verdict_on_such_calls_outlasts_a_busy_machine():
+    job = Job()
+    job.is_clocked = False
+    job.train(10)
+    assert job.train(12, only("Pooling")) == job.train(45, only("Pooling"), cpu_wait=0.8) == [("Pooling", "lasting")]
+    assert [one.ended for one in job.listed] == [None]
 
 
 def test_in_a_trace_a_large_call_that_changes_places_with_small_ones_is_no_slowdown():

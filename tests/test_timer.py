@@ -428,6 +428,7 @@ def test_a_calls_own_time_leaves_out_its_stalls():
         for _ in range(40):
             mx.nd.dot(matrix, matrix).wait_to_read()
         computed = time.process_time() - began
+    exporter.flush()
     [number] = [at for at, one in enumerate(tape.inputs[: tape.counts.input_count]) if one.calls == 41]
     assert computed / 2 < tape.paces[number].own / 1e9 < computed < tape.inputs[number].nanoseconds / 1e9 / 1.5
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Container, Dict, List, Tuple
+from typing import Container, Dict, List, Set, Tuple
 
 from ...model.kinds import family_of
 from ...model.timings import Timings, Use
@@ -18,6 +18,7 @@ Compared = Tuple[Use, Baseline, int, float]  # with its calls and their time
 class Comparison:
     def __init__(self, timings: Timings, baselines: Baselines, trigger: float, now: float) -> None:
         self.compared: List[Compared] = []
+        self.doubted: Set[str] = set()  # families that were slow, but may only have been stalled
         self._raised: List[Compared] = []  # without their spikes, and still over the lowest bar
         self._sums: Dict[Tuple[str, str, str], List[float]] = {}  # by phase, device and operator: now, and usually
         self._trigger, lowest, known = trigger, numbers.LENIENCE * trigger, baselines.by_use
@@ -46,12 +47,12 @@ class Comparison:
     def phases(self) -> set[str]:
         return {phase for phase, _, _ in self._sums}
 
-    def work(self, phase: str) -> float:
-        """What its calls usually take on the busiest device."""
-        devices: Dict[str, float] = {}
-        for (of, device, _), (_, usual) in self._sums.items():
-            devices[device] = devices.get(device, 0.0) + usual * (not phase or of in ("", phase))
-        return max(devices.values(), default=0.0)
+    def work(self, phase: str) -> tuple[float, float]:
+        """What its calls took on the busiest device, and what they usually take."""
+        own = (item for item in self._sums.items() if not phase or item[0][0] in ("", phase))
+        by_device = grouped(own, lambda item: item[0][1]).values()
+        now, usual = (max(sum(sums[at] for _, sums in items) for items in by_device) for at in (0, 1))
+        return now, usual
 
     def slow(self, standing: Container[str], paced: Container[str], wait: float) -> dict[str, list[Loss]]:
         """By family. In the phases that are `paced`, the whole step answers for a device that is slow throughout."""
@@ -64,6 +65,8 @@ class Comparison:
             slow = [one for one in losses if one.seconds > bar * one.usual * (1 if one.changes else machine)]
             if slow and (slow[0].use.is_clocked or lost_in(slow) > wait):
                 found.setdefault(family, []).extend(slow)
+            elif slow:
+                self.doubted.add(family)
         return self._of_most_calls(found) if found else found
 
     def _machine(self, device: str, family: str) -> float:

@@ -6,35 +6,28 @@ from collections import Counter
 from copy import copy
 from itertools import groupby
 from operator import attrgetter
-from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, Iterable, List, Optional, Sequence
 
 from msgspec import Struct, field
 
 from ...model.kinds import family_of
-from ...model.timings import SlowCall, Timings
+from ...model.timings import Timings
 from ...model.window import TRAIN, Step
 from ..stats.tallies import Tally, add_to
 from . import numbers
-from .baselines import Baseline, Baselines
+from .baselines import Baselines
 from .comparing import Compared, Comparison
 from .lasting import Lasting
-from .losses import Loss, add_up, excess_of, grouped, lost_in
+from .losses import Loss, add_up, excess_of, lost_in
 from .pace import Pace
 from .recent_steps import RecentSteps, StepInputs
+from .slow_steps import SlowStep, SlowSteps
 from .spikes import Spikes
 from .verdicts import Bar, Excess, Verdict
 from .whole_step import WholeStep
 
 _kind = attrgetter("phase", "shape", "network", "serialized")
 _MOST_NETWORKS, _MOST_LISTED = 100, 5  # the second, in one reading
-_LONGEST_WAIT = 15.0  # of a slow call, for its step
-_STEPS_A_SECOND = 10  # where there are none, for telling how far apart spikes are
-
-
-class _Held(NamedTuple):
-    time: float
-    call: SlowCall
-    beside: Optional[Baseline]  # that of the usual input, if its own is rare and far larger
 
 
 class Memory(Struct):
@@ -48,7 +41,7 @@ class Memory(Struct):
     inputs: StepInputs = field(default_factory=StepInputs)
     whole: Dict[str, WholeStep] = {}  # by phase
     networks: Dict[int, int] = {}  # to the step that last used each
-    step_work: Dict[str, float] = {}  # by phase: what a step's calls usually take
+    step_work: Dict[str, float] = {}  # by phase: what a step's calls have lately taken
     steps: int = 0
     readings: int = 0  # in which calls were compared
     judged_calls: int = 0
@@ -69,9 +62,9 @@ class Detector:
         self.resets = 0
         self.starved = 0.0  # the share of its time in which the job has lately had no core
         self._recent, self._last_phase = RecentSteps(), ""
-        self._steps = Counter[str]()  # by phase, since the last timings
+        self._steps: Counter[str] = Counter()  # by phase, since the last timings
         self._read_at: Optional[float] = None
-        self._held: List[_Held] = []  # until it is clear that they begin no lasting slowdown
+        self._slow_steps = SlowSteps()
 
     def add_steps(self, steps: Sequence[Step], now: float) -> None:
         self._recent.add(steps)
@@ -116,19 +109,17 @@ class Detector:
         """`wait` is the most that a call can have stalled, if that was not measured. `traced` steps are by phase."""
         memory, lasting = self.memory, self.memory.lasting
         since, self._read_at = now if self._read_at is None else self._read_at, now
-        steps, self._steps = self._steps if traced is None else traced, Counter()
-        found, steps = (
-            Comparison(timings, memory.baselines, memory.bar.trigger, now),
-            {**steps, "": sum(steps.values())},
-        )
+        counts, self._steps = self._steps if traced is None else traced, Counter()
+        steps = {**counts, "": sum(counts.values())}
+        found = Comparison(timings, memory.baselines, memory.bar.trigger, now)
         memory.judged_calls += sum(calls for _, _, calls, _ in found.compared)
         memory.readings += bool(found.compared)
         work = {phase: found.work(phase) for phase in found.phases()}
-        memory.step_work.update((phase, work[phase] / steps[phase]) for phase in work if steps.get(phase))
+        memory.step_work.update((phase, work[phase][0] / steps[phase]) for phase in work if steps.get(phase))
 
         def matters(losses: list[Loss]) -> bool:
             phase = losses[0].use.place.phase
-            least = numbers.LEAST_LOSS_SHARE * work[phase], numbers.LEAST_LOSS * steps.get(phase, 0)
+            least = numbers.LEAST_LOSS_SHARE * work[phase][1], numbers.LEAST_LOSS * steps.get(phase, 0)
             return lost_in(losses) >= max(*least, numbers.LEAST_LOSS_A_SECOND * min(now - since, 1))
 
         paced = {phase for phase, whole in memory.whole.items() if whole.pace.usual}
@@ -139,72 +130,39 @@ class Detector:
             memory.spikes.series.pop(family_of(verdict.excess.operator), None)
             self._list(verdict)
         if lasting.streaks:
-            lasting.end({use.place.key for use, _, _, _ in found.compared}, work, since, now)
+            lasting.end({use.place.key for use, _, _, _ in found.compared}, work, found.doubted, since, now)
         self._count(loss for family in lasting.verdicts() for loss in slow.get(family, ()))
         for phase, whole in memory.whole.items():
             if whole.pace.score:
                 own = (one for one in found.compared if one[0].place.phase in ("", phase))
                 whole.add_calls(_gains(own, whole.calm_at - 2 * numbers.BLOCK), steps.get(phase, 0))
-        self._find_spikes(now, wait)
-        for call in timings.slow:
-            if call.use.key in memory.baselines.by_use:
-                self._held.append(_Held(now, call, memory.baselines.usual_beside(call.use, memory.steps)))
-
-    def _find_spikes(self, now: float, wait: float) -> None:
-        """Among the slow calls of earlier readings."""
-        memory, held, self._held = self.memory, self._held, []
-        by_step: Dict[int, Tuple[Optional[Step], List[_Held]]] = {}
-        for one in held:
-            time, call, _ = one
-            step, streak = self._recent.after(call.mark), memory.lasting.streaks.get(family_of(call.use.place.operator))
-            if call.use.key not in memory.baselines.by_use or (streak and streak.verdict):
-                continue
-            if (streak or (memory.steps and not step)) and now - time < _LONGEST_WAIT:
-                self._held.append(one)
-            elif not streak:
-                number = step.number if step else memory.steps + round(_STEPS_A_SECOND * time)
-                by_step.setdefault(number, (step, []))[1].append(one)
         listed = len(self.events)
-        for number, (step, calls) in sorted(by_step.items()):
-            found = self._judge_spike(calls, step, number, now, wait)
-            if found and (found.until or len(self.events) - listed < _MOST_LISTED):
-                self._list(found)
+        for one in self._slow_steps.release(self._recent, lasting.streaks, memory.steps, memory.bar.trigger, now):
+            spike = self._judge_spike(one, now, wait)
+            if spike and (spike.until or len(self.events) - listed < _MOST_LISTED):
+                self._list(spike)
+        self._slow_steps.hold(timings.slow, memory.baselines, memory.steps, now)
 
-    def _judge_spike(
-        self, calls: list[_Held], step: Step | None, number: int, now: float, wait: float
-    ) -> Verdict | None:
-        """The slow calls of one step. Only the operator that lost most of its time can have spiked."""
-        memory, losses, larger = self.memory, [], []
-        for _, call, usual in calls:
-            baseline = usual or memory.baselines.by_use[call.use.key]
-            loss = Loss.of(call.use, baseline, 1, call.seconds)
-            loss.usual = loss.usual and max(loss.usual, baseline.latest)  # it must stand out from a slower step too
-            if call.seconds > memory.bar.trigger * loss.usual > 0 and (usual or not call.is_first):
-                losses.append(loss)
-                if usual:
-                    loss.changes["shape"] = [usual.shape, call.use.shape]
-                    larger.append(loss)
-        if not losses:
-            return None
-        families = grouped(losses, lambda loss: family_of(loss.use.place.operator))
-        family, own = max(families.items(), key=lambda item: lost_in(item[1]))
-        is_new = [of for of in families if memory.spikes.begins_at(of, number)].count(family)
+    def _judge_spike(self, slow: SlowStep, now: float, wait: float) -> Verdict | None:
+        """Only the operator that lost most of a step's lost time can have spiked."""
+        memory, spikes, step = self.memory, self.memory.spikes, slow.step
+        family, own = max(slow.families.items(), key=lambda item: lost_in(item[1]))
+        beginning = [of for of in slow.families if spikes.begins_at(of, slow.number)]
         excess = excess_of(list(add_up(own, {}).values()), 1)
         self._place(excess, step)
-        excess.end = max(one.call.end for one in calls)
+        excess.end = slow.end
         least = max(numbers.LEAST_LOSS_SHARE * memory.step_work.get(excess.phase, 0.0), numbers.LEAST_LOSS)
         is_grave = memory.bar.is_grave(excess) and excess.lost >= least
-        if "shape" in excess.changes and larger:
-            known = step and step.shape
-            excess.usual_shape = memory.inputs.usual_beside(step) if step and known else excess.changes["shape"][0]
+        if slow.is_larger and "shape" in excess.changes:
+            excess.usual_shape = memory.inputs.usual_beside(step) if step and step.shape else excess.changes["shape"][0]
         if excess.usual_shape:
-            found = memory.spikes.add_larger(excess, number, now) if is_grave else None
+            found = spikes.add_larger(excess, slow.number, now) if is_grave else None
         else:
             may_be_a_stall = not own[0].use.is_clocked and excess.lost <= wait
-            counts = is_new and is_grave and 2 * excess.lost > lost_in(losses)
-            counts = counts and not (may_be_a_stall and wait > numbers.STARVED / 2)
-            found = memory.spikes.add(family, excess, number, now, may_be_a_stall) if counts else None
-            memory.spikes.add_noise(family, excess.lost, now)
+            is_its_own = 2 * excess.lost > sum(map(lost_in, slow.families.values()))
+            counts = family in beginning and is_grave and is_its_own
+            found = spikes.add(family, excess, slow.number, now, wait * may_be_a_stall) if counts else None
+            spikes.add_noise(family, excess.lost, now)
         self._count(own if found else ())
         return found
 
@@ -238,7 +196,7 @@ class Detector:
         memory, patience = self.memory, self.memory.lasting.patience
         memory.lasting, memory.spikes, memory.baselines = Lasting(memory.bar, patience), Spikes(patience), Baselines()
         memory.inputs, memory.whole, memory.readings, memory.steps = StepInputs(), {}, 0, 0
-        self._held, self.resets = [], self.resets + 1
+        self._slow_steps, self.resets = SlowSteps(), self.resets + 1
 
     def verdicts(self) -> list[Verdict]:
         """One for each fault. Training speaks for the other phases, which a slow machine slows too."""

@@ -26,6 +26,10 @@ class Streak(Struct):
     verdict: Optional[Verdict] = None
 
     def add(self, losses: list[Loss], steps: Mapping[str, int], now: float) -> None:
+        """Once the layer that its verdict names has recovered, another that is slow is another fault."""
+        named = self.losses[self.main].use.place if self.main is not None else None
+        if named and not any(named.key == one.use.place.key or named.layer == one.use.place.layer for one in losses):
+            return
         self.slow_at, self.unseen = now, 0.0
         own = [loss for loss in losses if loss.use.place.phase == self.phase]
         if own:
@@ -57,10 +61,12 @@ class Lasting(Struct):
                     found.append(streak.verdict)
         return found
 
-    def end(self, places: Container[int], phases: Container[str], since: float, now: float) -> None:
+    def end(
+        self, places: Container[int], phases: Container[str], doubted: Container[str], since: float, now: float
+    ) -> None:
         """For those that were not slow just now. `places` and `phases` are those that ran."""
         for family, streak in list(self.streaks.items()):
-            if streak.slow_at < now:
+            if streak.slow_at < now and family not in doubted:
                 lost = {key: loss.lost for key, loss in streak.losses.items()}
                 has_run = 2 * sum(lost[key] for key in lost if key in places) >= sum(lost.values())
                 streak.unseen += (now - since) * (streak.phase in phases)

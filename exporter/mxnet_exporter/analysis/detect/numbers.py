@@ -26,6 +26,7 @@ LARGE_SPIKE = 0.004  # page faults and interrupts seldom cost as much
 LARGE_SPIKES = 3  # two may be chance
 RIVALS = 2  # other operators with such spikes. One may have a fault of its own; two speak of the machine.
 FREQUENT_SPIKES, FREQUENT_STEPS = 10, 40  # so many lesser ones, each within so many steps of the last
+BUSY = 0.125  # of waiting for a core in a second. Past it, spikes whose stalls are unknown may all be stalls.
 QUIET = 600.0  # rivals count for so long, and a verdict outlasts its last spike by as much
 
 # The whole step. Each block scores the logarithm of its ratio over DRIFT.

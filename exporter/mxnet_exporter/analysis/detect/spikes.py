@@ -41,17 +41,17 @@ class Spikes(Struct):
         self.recent.append((now, family, lost))
         del self.recent[:-_MOST_RECENT]
 
-    def add(self, family: str, excess: Excess, step: int, now: float, may_be_a_stall: bool) -> Optional[Verdict]:
-        """Returns what is to be listed, unless this one is put down to noise."""
+    def add(self, family: str, excess: Excess, step: int, now: float, wait: float) -> Optional[Verdict]:
+        """Returns what is to be listed, unless this one is put down to noise. `wait` is one that may explain it."""
         series = self.series[family]
         if step - series.step > numbers.FREQUENT_STEPS or not series.count:
             series.since, series.count = now, 0
-        series.step, series.count = step, series.count + 1
+        series.step, series.count = step, series.count + (wait <= numbers.BUSY)
         known = {family, *self.verdicts()}
         rivals = [(time, of) for time, of, lost in self.recent if 2 * lost > excess.lost and of not in known]
         since = min([now - numbers.QUIET, *series.large[1 - numbers.LARGE_SPIKES :]])
         is_alone = len({of for time, of in rivals if time > since}) < numbers.RIVALS
-        is_large = excess.lost >= numbers.LARGE_SPIKE and is_alone and not may_be_a_stall
+        is_large = excess.lost >= numbers.LARGE_SPIKE and is_alone and not wait
         is_frequent = (
             series.count >= max(numbers.FREQUENT_SPIKES, sum(time >= series.since for time, _ in rivals))
             and now - series.since >= self.patience

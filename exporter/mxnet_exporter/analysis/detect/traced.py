@@ -33,7 +33,8 @@ class Traced:
 
     def timings(self, steps: Iterable[EngineStep]) -> tuple[Timings, dict[str, int]]:
         """Also gives the number of steps of each phase."""
-        timings, counts = Timings(), Counter[str]()
+        timings = Timings()
+        counts: Counter[str] = Counter()
         rows: Dict[int, Tuple[List[Use], List[Sequence[int]]]] = {}
         for whole in steps:
             step = whole.step
