@@ -6,11 +6,12 @@
 #include "timer.h"
 
 enum { FRESH_READING = 20000, STALE_READING = 1000000, LONG_CALL = 500000, LEAST_STALL = 100000, LEAST_LOSS = 10000 };  // ns
-enum { PAGE_FAULT = 4000 };  // at most. They move from call to call, as malloc gives memory back and takes it again.
+enum { PAGE_FAULT = 10000 };  // at most, in a virtual machine. They move from call to call, as malloc gives memory back and takes it again.
 enum { SLOW_TIMES = 4, WATCHED_CALLS = 32, FIRST_CALLS = 8 };
 
 static uint64_t slow_count;
 uint32_t output_pages[INPUTS];
+static uint32_t usual_faults[INPUTS];  // the fewest of its first calls
 
 void restart_slow_calls(void) { slow_count = 0; }
 
@@ -55,11 +56,16 @@ void before_call(Thread *thread, uint32_t input) {
 void measure_stall(Thread *thread, Timing *timing) {
     Pace *pace = &tape.paces[timing->input];
     uint64_t usual = LOAD(pace->usual), age = less(timing->start, thread->read_at), whole = timing->nanoseconds;
-    uint64_t pages = output_pages[timing->input];
-    bool may_fault = usual && whole > 2 * usual + LEAST_STALL && pages * PAGE_FAULT > usual;
+    uint64_t pages = output_pages[timing->input], calls = LOAD(pace->calls);
+    uint32_t *fewest = &usual_faults[timing->input];
+    bool is_learning = pages && calls && calls < FIRST_CALLS;
+    bool may_fault = is_learning || (usual && whole > 2 * usual + LEAST_STALL && pages * PAGE_FAULT > usual);
     if (!timing->input || !(may_fault || whole >= LONG_CALL || is_slow(whole, usual, LEAST_STALL))) return;
     uint64_t faults = may_fault ? read_page_faults(thread) : 0, most = thread->frame.on_core + read_clocks(thread);
-    timing->stalled = less(whole, less(most, age)) + PAGE_FAULT * (faults < pages ? faults : pages);
+    faults = faults < pages ? faults : pages;
+    if (is_learning && (calls == 1 || faults < LOAD(*fewest))) STORE(*fewest, faults);
+    faults = less(faults, LOAD(*fewest));
+    timing->stalled = less(whole, less(most, age)) + PAGE_FAULT * faults;
     timing->doubts |= faults || age > FRESH_READING ? AT_MOST : 0;
     if (is_slow(most, usual, LEAST_STALL) || (faults && most > 2 * usual)) STORE(pace->watched, WATCHED_CALLS);
 }
