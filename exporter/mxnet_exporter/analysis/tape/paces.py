@@ -15,7 +15,7 @@ from ..layers.sites import block_of
 from .tables import SLOW_CALL, Pace, Tables
 
 _WORDS = ctypes.sizeof(Pace) // 8  # a pace begins with its calls and their own time
-_USES_A_SECOND = 3000  # so a huge graph is read less often
+_USES_A_SECOND = 1200  # so a huge graph is read less often
 _LONGEST_PAUSE = 2.5
 
 
