@@ -32,7 +32,7 @@ class Use(Struct, gc=False):
     key: int
     place: Place
     shape: str  # of the first array
-    sizes: Tuple[int, ...]  # elements in each array
+    sizes: Tuple[int, ...]  # elements in each input, and in the first output
     dtype: str = ""
     is_sparse: bool = False
     is_clocked: bool = True  # its stalls are measured

@@ -83,7 +83,8 @@ class HealthyReference:
     def _changes_in(self, excess: Excess, nodes: Sequence[Node]) -> Iterator[Cause]:
         layer = excess.layer or None
         for code, values in excess.changes.items():
-            yield Cause(code, _CHANGES[code].format(layer or excess.operator, *values), layer)
+            if len(set(values)) > 1:  # it may be another array that grew
+                yield Cause(code, _CHANGES[code].format(layer or excess.operator, *values), layer)
         share = next((node.denormal_share for node in nodes if node.layer == layer), None) or 0.0
         if share > _DENORMAL_SHARE + self._denormal.get(excess.layer, 0.0):
             text = (

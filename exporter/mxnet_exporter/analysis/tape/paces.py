@@ -71,7 +71,7 @@ class Paces:
             record = self._tables.inputs[number]
             place, (inputs, outputs) = self._place(record.site), self._tables.arrays(record)
             arrays = inputs or outputs
-            sizes = tuple(prod(array.shape or ()) for array in arrays)
+            sizes = tuple(prod(array.shape or ()) for array in (*inputs, *outputs[:1]))
             shape = shape_text(arrays[0].shape or ()) if outputs else ""  # a task has only a number of bytes
             dtype = " and ".join(sorted({array.dtype or "" for array in arrays})) if outputs else ""
             key, is_sparse = key_of(place.key, *map(length_class, sizes)), any(array.is_sparse for array in arrays)

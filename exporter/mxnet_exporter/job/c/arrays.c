@@ -139,8 +139,8 @@ uint32_t input_of(uint32_t site, const Frame *frame, const Arguments *arguments)
         key = with_shape(key, view);
         if (has_edges) edges = mix(edges, recall(data_of(view), PRODUCER));
     }
-    if (!has(arguments->inputs, 0, arguments->are_arrays) && has(arguments->outputs, 0, arguments->are_arrays))
-        key = with_shape(key, view_of(arguments->outputs, 0, arguments->are_arrays));  // as of `zeros`
+    // The inputs of `zeros`, or of a mean's gradient, do not show how much it does.
+    if (has(arguments->outputs, 0, arguments->are_arrays)) key = with_shape(key, view_of(arguments->outputs, 0, arguments->are_arrays));
     // Most sites meet one input again and again. Its number shares a word with its key, for other threads' sake.
     uint64_t latest = LOAD(notes[site].input_key);
     key = mix(mix(key, 0), edges);
