@@ -220,6 +220,35 @@ def test_the_factor_is_a_setting(job):
     assert keen.train(15, rnn(3)) == [("RNN", "lasting")]
 
 
+@pytest.mark.parametrize("slow", [only("relu"), only("RNN", 5.5)], ids=["too small a share", "not slow enough"])
+def test_what_does_not_matter_gets_no_verdict(job, slow):
+    assert job.train(15, slow) == []
+
+
+@pytest.mark.parametrize(("has_steps", "scale"), [(True, 0.001), (False, 0.002)])
+def test_nor_does_a_loss_of_microseconds(has_steps, scale, monkeypatch):
+    monkeypatch.setattr(numbers, "LEAST_LOSS_A_SECOND" if has_steps else "LEAST_LOSS", 0)  # each has its own floor
+    job = Job()
+    job.has_steps = has_steps
+    job.train(10, everything(scale))
+    assert job.train(15, lambda *call: scale * only("Pooling")(*call)) == []
+
+
+def test_a_verdict_ends_only_well_under_its_bar(job):
+    assert job.train(12, rnn(10)) == job.train(30, rnn(4)) == [("RNN", "lasting")]
+
+
+def test_one_long_reading_is_no_lasting_slowdown(job):
+    job.sequence += 20
+    assert job.train(1, rnn(10)) == []
+
+
+def test_a_baseline_follows_a_job_that_speeds_up_but_not_all_the_way(job):
+    job.train(20, rnn(0.25))
+    assert job.train(12, rnn(3)) == [("RNN", "lasting")]
+    assert job.standing.baseline_seconds == pytest.approx(1.25 * 0.25 * 1.05 * 0.012, rel=0.1)
+
+
 def test_a_creeping_slowdown_does_not_become_normal(job):
     assert job.train(400, lambda step, name, _: min(1.001 ** (step - 100), 12) if name == "RNN" else 1) == [
         ("RNN", "lasting")
