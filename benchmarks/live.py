@@ -39,6 +39,7 @@ def end(process):
 
 def costliest_layer(profile):
     nodes = (node for node in profile["graph"]["nodes"] if node["operator"] in ("FullyConnected", "Convolution"))
+    nodes = (node for node in nodes if not node["layer"].endswith("_h2h"))  # a cell's first state has no size yet
     return max(nodes, key=lambda node: node["forward_seconds"] or 0)["layer"]
 
 

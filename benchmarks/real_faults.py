@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -72,6 +73,7 @@ def plant(fault, layer):
         sys.modules["mxnet"],
         re.compile(re.sub(r"_t\d+_", r"_t\\d+_", re.escape(layer)) + "(_fwd)?").fullmatch,
     )
+    os.environ["MXNET_ELIMINATE_COMMON_EXPR"] = "0"  # which can fail on two layers that repeat one input
     for one in gc.get_objects():
         if issubclass(type(one), mx.mod.BucketingModule):
             in_buckets(one, fault, is_slow)

@@ -64,9 +64,9 @@ def test_one_small_layer_among_large_ones(job, by_timer):
 @pytest.mark.parametrize(
     ("slow", "words", "lost"),
     [
-        (rnn(10), "a step with the backward pass (since", 9 * 0.036),
-        (only("RNN"), "a step in the forward pass (since", 9 * 0.012),
-        (only("_backward_RNN"), "a step in the backward pass (since", 9 * 0.024),
+        (rnn(10), "a step with the backward pass (seen", 9 * 0.036),
+        (only("RNN"), "a step in the forward pass (seen", 9 * 0.012),
+        (only("_backward_RNN"), "a step in the backward pass (seen", 9 * 0.024),
         (lambda step, name, index: 10 if index in (2, 3) else 1, "forward pass, with 1 other slow layer", 9 * 0.0144),
     ],
 )
@@ -220,7 +220,7 @@ def test_the_factor_is_a_setting(job):
     assert keen.train(15, rnn(3)) == [("RNN", "lasting")]
 
 
-@pytest.mark.parametrize("slow", [only("relu"), only("RNN", 5.5)], ids=["too small a share", "not slow enough"])
+@pytest.mark.parametrize("slow", [only("relu"), only("RNN", 6)], ids=["too small a share", "not slow enough"])
 def test_what_does_not_matter_gets_no_verdict(job, slow):
     assert job.train(15, slow) == []
 

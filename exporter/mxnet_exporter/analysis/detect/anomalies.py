@@ -40,7 +40,7 @@ def describe(verdict: Verdict, graph: Optional[TimedGraph]) -> Anomaly:
     lost, (where, explanation) = units.duration(excess.lost), _growth(excess, graph)
     if pattern in (LASTING, DRIFT):
         text = f"{subject} went {change}, losing {lost} a {unit if step else 'call'}{_extent(excess)}"
-        text += f" (since {step})." if step else "."
+        text += f" (seen at {step})." if step else "."
     else:
         verb = "went" if pattern == LARGER_INPUT else "spiked" if pattern == SPIKE else "spikes now and then,"
         why = " because its input was larger" * (pattern == LARGER_INPUT)
