@@ -4,7 +4,7 @@ FAULT is one of these, and begins after 20 s:
     none       nothing; every verdict is false
     starved    three busy processes come to the one core on which the job runs
     float64    the costliest dense or convolutional layer casts its inputs to float64, and its output back
-    repeated   that layer computes its output for 24 copies of its input, and keeps one
+    repeated   that layer computes its output for many copies of its input, and keeps one
 Each job's verdicts are printed, with the seconds from the fault's beginning, and the causes that were given.
 """
 
@@ -39,7 +39,8 @@ def end(process):
 
 def costliest_layer(profile):
     nodes = (node for node in profile["graph"]["nodes"] if node["operator"] in ("FullyConnected", "Convolution"))
-    nodes = (node for node in nodes if not node["layer"].endswith("_h2h"))  # a cell's first state has no size yet
+    # MXNet cannot build DeepAR's graph with the fault in a cell's state, or in its second cell.
+    nodes = (node for node in nodes if not node["layer"].endswith("_h2h") and "_lstm1_" not in node["layer"])
     return max(nodes, key=lambda node: node["forward_seconds"] or 0)["layer"]
 
 

@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-REPEATS = 24
+REPEATS, CELL_REPEATS = 24, 72  # most of a cell's tiny call is a fixed cost
 
 
 def in_symbol(symbol, fault, is_slow):
@@ -22,15 +22,16 @@ def in_symbol(symbol, fault, is_slow):
         first, *others = inputs = node["inputs"] = [[moved[at], *rest] for at, *rest in node["inputs"]] or [None]
         node["inputs"] = inputs = list(filter(None, inputs))
         planted = node["op"] in ("FullyConnected", "Convolution") and is_slow(node["name"]) and fault
+        copies = CELL_REPEATS if re.search(r"_t\d+_", node["name"]) else REPEATS
         if planted == "float64":
             node["inputs"] = [add("Cast", [one], dtype="float64") for one in inputs]
         elif planted:
-            node["inputs"] = [add("Concat", [first] * REPEATS, dim="0", num_args=str(REPEATS)), *others]
+            node["inputs"] = [add("Concat", [first] * copies, dim="0", num_args=str(copies)), *others]
         nodes.append(node)
         if planted == "float64":
             add("Cast", [[len(nodes) - 1, 0, 0]], dtype="float32")
         elif planted:
-            add("SliceChannel", [[len(nodes) - 1, 0, 0]], axis="0", num_outputs=str(REPEATS))
+            add("SliceChannel", [[len(nodes) - 1, 0, 0]], axis="0", num_outputs=str(copies))
         moved[number] = len(nodes) - 1
     heads, variables = [[moved[at], *rest] for at, *rest in graph["heads"]], [moved[at] for at in graph["arg_nodes"]]
     text = json.dumps({"nodes": nodes, "heads": heads, "arg_nodes": variables, "attrs": graph["attrs"]})
