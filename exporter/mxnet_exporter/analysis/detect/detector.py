@@ -58,7 +58,7 @@ class Detector:
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
-        self.events: List[Verdict] = []  # until the caller takes them
+        self.events: List[Verdict] = []  # this and the next, until the caller takes them
         self.resets = 0
         self.starved = 0.0  # the share of its time in which the job has lately had no core
         self._recent, self._last_phase = RecentSteps(), ""

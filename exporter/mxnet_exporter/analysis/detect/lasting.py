@@ -50,7 +50,9 @@ class Lasting(Struct):
         """`slow` is by family, and `steps` by phase. Returns the verdicts that this completes."""
         found, most = [], max(map(lost_in, slow.values()), default=0.0)
         for family, losses in slow.items():
-            streak = self.streaks.setdefault(family, Streak(since, now, worst_of(losses).use.place.phase))
+            if family not in self.streaks:
+                self.streaks[family] = Streak(since, now, worst_of(losses).use.place.phase)
+            streak = self.streaks[family]
             streak.add(losses, steps, now)
             is_ripe = streak.readings >= numbers.FEWEST_READINGS and now - streak.since >= self.patience
             if is_ripe and not streak.verdict and lost_in(losses) >= numbers.SIDE_EFFECT * most:

@@ -33,17 +33,13 @@ class Journal:
             logger.debug("rank %s: %s", self._info.rank, anomaly.text)
             return False
         self._logged_at[anomaly.operator] = window.elapsed
-        self._log(logging.WARNING if stands and not anomaly.usual_shape else logging.INFO, anomaly)
+        is_grave = anomaly.pattern in (LASTING, DRIFT) or (stands and not anomaly.usual_shape)
+        self._log(logging.WARNING if is_grave else logging.INFO, anomaly)
         return True
 
     def _log(self, level: int, anomaly: Anomaly) -> None:
-        level = logging.WARNING if anomaly.pattern in (LASTING, DRIFT) else level
-        logger.log(
-            level,
-            "rank %s: %s",
-            self._info.rank,
-            f"{anomaly.text} {anomaly.advice}" if anomaly.causes else anomaly.text,
-        )
+        text = f"{anomaly.text} {anomaly.advice}" if anomaly.causes else anomaly.text
+        logger.log(level, "rank %s: %s", self._info.rank, text)
 
     def keep_up_with(self, standing: Mapping[int, Anomaly], time: float, is_accepted: bool) -> None:
         """A lasting verdict's entry says what the verdict says. A spike's keeps its own figures."""

@@ -27,7 +27,7 @@ class Slowdowns:
         self._info, self._journal, self._traced = info, Journal(info), Traced()
         self._healthy, self._readiness, self._said_hindered = HealthyReference(), Readiness(), False
         self._waits: deque[float] = deque(maxlen=3)  # a spike is judged a window after its call
-        self._time, self._resets = 0.0, 0
+        self._time = 0.0
 
     def add(self, window: Window) -> None:
         detector, self._time = self.detector, window.time
@@ -61,7 +61,7 @@ class Slowdowns:
         ]
 
     def take_resets(self) -> int:
-        resets, self._resets = self.detector.resets - self._resets, self.detector.resets
+        resets, self.detector.resets = self.detector.resets, 0
         if resets:
             self._healthy, self._traced = HealthyReference(), Traced()
             self._journal.keep_up_with({}, self._time, is_accepted=True)
