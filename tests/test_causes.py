@@ -90,9 +90,20 @@ def test_one_slow_gpu_of_four(gpu_python):
     with watching(gpu_python, PROGRAMS / "gpu/slow_gpu.py") as watch:
         diagnosis = first_diagnosis(watch, bool)
         metrics = scrape(watch.url)
+    assert not metrics("operator_slow_calls_total", operator="_backward_Convolution")  # they were not taken for spikes
     figures = diagnosis["evidence"]
     assert (diagnosis["where"], figures["device"], figures["operator"]) == ("gpu/2", "gpu/2", None)
     assert figures["baseline_seconds"] * figures["ratio"] == pytest.approx(0.333, rel=0.3)
     assert (
         metrics("diagnosis_info", code=diagnosis["code"], where="gpu/2") == 1 and "float64" not in diagnosis["advice"]
     )
+
+
+@pytest.mark.alone
+def test_a_slow_gradient_that_shares_its_gpu_with_the_kvstore_has_its_true_figures(gpu_python):
+    with watching(gpu_python, PROGRAMS / "gpu/slow_gpu.py", "cudnnConvolutionBackward") as watch:
+        diagnosis = first_diagnosis(watch, bool)
+    figures = diagnosis["evidence"]
+    assert (figures["pattern"], figures["operator"], figures["device"]) == ("lasting", "_backward_Convolution", "gpu/2")
+    assert figures["ratio"] == pytest.approx(10, rel=0.15) and "with 5 other slow layers" in diagnosis["text"]
+    assert figures["lost_seconds"] == pytest.approx(11 * 9 * 0.00148, rel=0.2)  # the first layer has one of two kernels

@@ -1,8 +1,11 @@
 """After 20 s, all of gpu/2 is 10x slower, and a step goes from 47 to 333 ms.
 
 True: one verdict that names gpu/2, with those figures.
+
+With a kernel's name as the argument, only that kernel of gpu/2 is slower.
 """
 
+import sys
 import time
 
 import mxnet as mx
@@ -35,5 +38,5 @@ def train(seconds):
 
 
 train(20)
-standin.slow(10, gpu=2)
+standin.slow(10, gpu=2, kernel="".join(sys.argv[1:]))
 train(60)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import mmap
 import struct
-from ctypes import Structure, c_uint16, c_uint32, c_uint64
+from ctypes import Structure, c_uint8, c_uint16, c_uint32, c_uint64
 from math import prod
 from typing import Any, NamedTuple
 
@@ -46,7 +46,12 @@ class Input(Structure):
 
 
 class Pace(Structure):
-    _fields_ = [*fields(c_uint64, "calls own usual"), *fields(c_uint32, "watched is_unclocked")]
+    _fields_ = [
+        *fields(c_uint64, "calls own usual"),
+        *fields(c_uint32, "latest"),
+        *fields(c_uint8, "is_unclocked watched"),
+        *fields(c_uint16, "in_doubt"),
+    ]
 
 
 class Array(NamedTuple):

@@ -17,7 +17,8 @@ typedef struct Queue {
     bool is_taken;
     int gpu;  // plus 1
     uint32_t first, next;
-    uint64_t free_at, began, usual;  // the last, of all its calls together
+    uint64_t free_at, began, launched, usual;  // the last, of all its calls together
+    uint64_t ahead_since, ahead_until;         // the first launch and last end of other streams' calls that came before its own
     Pending calls[QUEUE_LENGTH];
 } Queue;
 
@@ -47,7 +48,10 @@ static Queue *borrow(int gpu) {
         if (LOAD(queue->gpu) && LOAD(queue->gpu) != gpu + 1) continue;
         if (__atomic_test_and_set(&queue->is_taken, __ATOMIC_ACQUIRE)) continue;
         if (!queue->gpu) STORE(queue->gpu, gpu + 1);
-        if (queue->gpu == gpu + 1) return STORE(queue->began, now()), STORE(queue->usual, 0), queue;
+        if (queue->gpu == gpu + 1) {
+            STORE(queue->began, now()), STORE(queue->usual, 0), STORE(queue->ahead_since, UINT64_MAX);
+            return queue;
+        }
         __atomic_clear(&queue->is_taken, __ATOMIC_RELEASE);
     }
     return NULL;
@@ -70,15 +74,19 @@ static bool start(Pending *call, void *stream) {
     return succeeds(driver.record(call->before, stream));
 }
 
-// At most, for the GPU's other streams. Kernels run in the order of their launch.
-uint64_t wait_for_turn(int gpu, uint64_t start, uint64_t launched, uint64_t nanoseconds) {
-    uint64_t *until = &busy_until[(unsigned)gpu % QUEUES], waited = 0;
+// At most, for the GPU's other streams. Kernels run in the order of their launch, so this call holds up later ones.
+uint64_t wait_for_turn(int gpu, uint64_t launching, uint64_t launched, uint64_t start, uint64_t end) {
+    Queue *own = this_thread.queue;
+    uint64_t *until = &busy_until[(unsigned)gpu % QUEUES], before = LOAD(*until), waited = 0;
     for (Queue *other = queues; other < queues + QUEUES && LOAD(other->gpu); other++) {
-        bool is_ahead = LOAD(other->gpu) == gpu + 1 && ACQUIRE(other->is_taken) && LOAD(other->began) < launched;
-        if (is_ahead && other != this_thread.queue) waited += SLOWEST * LOAD(other->usual);  // it may have ended just now
+        if (other == own || LOAD(other->gpu) != gpu + 1 || !ACQUIRE(other->is_taken)) continue;
+        if (LOAD(other->began) < launched) waited += SLOWEST * LOAD(other->usual);  // it may have ended just now
+        if (LOAD(other->launched) < launching) continue;
+        if (LOAD(other->ahead_since) > launching) STORE(other->ahead_since, launching);
+        if (LOAD(other->ahead_until) < end) STORE(other->ahead_until, end);
     }
-    uint64_t before = LOAD(*until);
-    if (before < start + nanoseconds) STORE(*until, start + nanoseconds);
+    if (before < end) STORE(*until, end);
+    if (own) before = LOAD(own->ahead_since) < launched ? LOAD(own->ahead_until) : 0;
     return waited + less(before, start);
 }
 
@@ -91,7 +99,7 @@ static bool finish(Thread *thread, Queue *queue, Pending *call) {
     if (call->is_timed && succeeds(status)) {
         uint64_t nanoseconds = call->timing.nanoseconds = milliseconds > 0 ? milliseconds * 1e6 : 0;
         uint64_t start = call->launching > queue->free_at ? call->launching : queue->free_at;
-        call->timing.stalled += wait_for_turn(queue->gpu - 1, start, call->launched, nanoseconds);
+        call->timing.stalled += wait_for_turn(queue->gpu - 1, call->launching, call->launched, start, start + nanoseconds);
         STORE(estimate->nanoseconds, in_32_bits(nanoseconds)), STORE(estimate->stalled, in_32_bits(call->timing.stalled));
         if (LOAD(estimate->measurements) < WARM_UP_CALLS) ADD(estimate->measurements, 1);
         ADD(tape.counts->gpu_events, 2);
@@ -132,14 +140,16 @@ void begin_on_gpu(Thread *thread, Timing timing, void *stream) {
     Pending *call = &queue->calls[queue->next % QUEUE_LENGTH];
     STORE(queue->usual, queue->usual + LOAD(tape.paces[timing.input].usual));
     call->timing = timing, call->is_timed = is_due(estimate_of(timing)) && start(call, stream);
-    call->launching = call->is_timed ? now() : 0;
+    if (call->is_timed) call->launching = now(), STORE(queue->launched, UINT64_MAX);
 }
 
 void end_on_gpu(Thread *thread, void *stream) {
     if (!thread->frame.has_place || !thread->queue) return;
     Pending *call = &thread->queue->calls[thread->queue->next++ % QUEUE_LENGTH];
-    call->is_timed = call->is_timed && succeeds(driver.record(call->after, stream));
     if (!call->is_timed) return;
-    call->launched = now(), call->timing.nanoseconds = call->launched - call->timing.start;  // a stall here is between the events
+    call->is_timed = succeeds(driver.record(call->after, stream));
+    STORE(thread->queue->launched, call->launched = now());
+    if (!call->is_timed) return;
+    call->timing.nanoseconds = call->launched - call->timing.start;  // a stall here is between the events
     measure_stall(thread, &call->timing);
 }

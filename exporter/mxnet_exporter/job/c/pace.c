@@ -7,7 +7,7 @@
 
 enum { FRESH_READING = 20000, STALE_READING = 1000000, LONG_CALL = 500000, LEAST_STALL = 100000, LEAST_LOSS = 10000 };  // ns
 enum { PAGE_FAULT = 10000 };  // at most, in a virtual machine. They move from call to call, as malloc gives memory back and takes it again.
-enum { SLOW_TIMES = 4, WATCHED_CALLS = 32, FIRST_CALLS = 8 };
+enum { SLOW_TIMES = 4, WATCHED_CALLS = 32, FIRST_CALLS = 8, MOST_IN_DOUBT = 32 };
 
 static uint64_t slow_count;
 uint32_t output_pages[INPUTS];
@@ -76,6 +76,15 @@ static uint64_t followed(uint64_t usual, uint64_t own, uint64_t calls) {
     return own > usual ? usual + usual / 32 + 1 : own < usual ? usual - usual / 32 : usual;
 }
 
+// A call may have been slow, or only stalled. To count it as healthy would make a lasting fault look like spikes.
+// So it waits for the next call whose time is known, and counts as the shorter of that one and the one before.
+static void count_call(Pace *pace, uint64_t own) {
+    uint64_t between = own < pace->latest ? own : pace->latest;
+    STORE(pace->own, pace->own + own + pace->in_doubt * between), STORE(pace->usual, followed(pace->usual, own, pace->calls));
+    STORE(pace->calls, pace->calls + 1 + pace->in_doubt);
+    pace->latest = in_32_bits(own), pace->in_doubt = 0;
+}
+
 // With the lock. A first call is warm-up: it has no part in the pace, but may be slow for its site.
 uint64_t note_pace(Timing timing, uint64_t site_calls, uint32_t mark) {
     Pace *pace = &tape.paces[timing.input];
@@ -83,16 +92,19 @@ uint64_t note_pace(Timing timing, uint64_t site_calls, uint32_t mark) {
     uint64_t least = usual && usual < timing.nanoseconds ? usual : timing.nanoseconds;
     if (timing.doubts & AT_MOST && own < least) own = least;
     if (!timing.input) return own;
+    if (timing.doubts & AT_MOST && 2 * own < timing.nanoseconds && !is_slow(own, usual, LEAST_LOSS)) {
+        pace->in_doubt += pace->in_doubt < MOST_IN_DOUBT;
+        return own;
+    }
     bool is_first = !pace->calls, has_node = timing.site >= tape.most_operators;
     bool stands_out = (usual && is_slow(own, usual, LEAST_LOSS)) || (has_node && *at_site && is_slow(own, *at_site, LEAST_LOSS));
     if (stands_out && !(timing.doubts & ESTIMATED)) {
         tape.slow_calls[slow_count & (tape.slow_size - 1)] = (SlowCall){timing.start, own, mark, timing.input, is_first};
         PUBLISH(tape.counts->slow_count, ++slow_count);
     }
-    uint32_t watched = is_first ? FIRST_CALLS : LOAD(pace->watched);
+    uint8_t watched = is_first ? FIRST_CALLS : LOAD(pace->watched);
     STORE(pace->watched, watched - (watched > 0)), STORE(pace->is_unclocked, (timing.doubts & UNCLOCKED) != 0);
-    if (!is_first) STORE(pace->own, pace->own + own), STORE(pace->usual, followed(usual, own, pace->calls));
-    if (!is_first) *at_site = followed(*at_site, own, site_calls);
-    STORE(pace->calls, pace->calls + 1);
+    if (is_first) STORE(pace->calls, 1);
+    else count_call(pace, own), *at_site = followed(*at_site, own, site_calls);
     return own;
 }

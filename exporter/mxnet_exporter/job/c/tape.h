@@ -44,8 +44,10 @@ typedef struct {  // one combination of shapes, types, storage types and produce
 typedef struct {  // of the input with the same number. Times are nanoseconds, without stalls.
     uint64_t calls, own;  // the first call adds no time
     uint64_t usual;       // of late
-    uint32_t watched;     // so many more calls read the thread's CPU clock as they begin
-    uint32_t is_unclocked;
+    uint32_t latest;
+    uint8_t is_unclocked;
+    uint8_t watched;    // so many more calls read the thread's CPU clock as they begin
+    uint16_t in_doubt;  // calls since the latest, that are not counted yet
 } Pace;
 
 typedef struct {  // it was slow for its input, or for its site

@@ -11,7 +11,7 @@ void end_call(Thread *thread, uint64_t until) {
     if (frame->site == NO_SITE) return;
     Timing timing = {frame->site, frame->input, frame->since, less(until, frame->since), 0, 0};
     if (frame->label.context.type != GPU) measure_stall(thread, &timing);
-    else timing.stalled = wait_for_turn(frame->label.context.id, timing.start, until, timing.nanoseconds), timing.doubts = AT_MOST | UNCLOCKED;
+    else timing.stalled = wait_for_turn(frame->label.context.id, timing.start, until, timing.start, until), timing.doubts = AT_MOST | UNCLOCKED;
     record(thread, timing);
     frame->site = NO_SITE, frame->since = until > thread->read_at ? until : thread->read_at;
 }

@@ -210,7 +210,7 @@ uint64_t settle_errand(uint32_t errand, Timing timing);
 void begin_on_gpu(Thread *thread, Timing timing, void *stream);
 void end_on_gpu(Thread *thread, void *stream);
 void read_gpu_times(Thread *thread);
-uint64_t wait_for_turn(int gpu, uint64_t start, uint64_t launched, uint64_t nanoseconds);
+uint64_t wait_for_turn(int gpu, uint64_t launching, uint64_t launched, uint64_t start, uint64_t end);
 
 // memory.c
 int64_t memory_in_use(uint32_t device);
