@@ -37,6 +37,10 @@ def only(slowed, factor=10):
     return lambda step, name, index: factor if slowed in (name, index) else 1
 
 
+def passes(forward, backward):
+    return lambda step, name, index: {"RNN": forward, "_backward_RNN": backward}.get(name, 1)
+
+
 def everything(factor):
     return lambda *_: factor
 
@@ -65,6 +69,8 @@ def test_one_small_layer_among_large_ones(job, by_timer):
     ("slow", "words", "lost"),
     [
         (rnn(10), "a step with the backward pass (seen", 9 * 0.036),
+        (passes(30, 2.5), "a step with the backward pass (seen", 29 * 0.012 + 1.5 * 0.024),
+        (passes(5.5, 10), "a step with the backward pass (seen", 4.5 * 0.012 + 9 * 0.024),
         (only("RNN"), "a step in the forward pass (seen", 9 * 0.012),
         (only("_backward_RNN"), "a step in the backward pass (seen", 9 * 0.024),
         (lambda step, name, index: 10 if index in (2, 3) else 1, "forward pass, with 1 other slow layer", 9 * 0.0144),
@@ -149,6 +155,14 @@ def test_everything_at_once_is_said_once(job):
     for _ in range(30):
         assert job.train(1, everything(10)) in ([], [(None, "lasting")])
     assert job.metrics()("step_slowdown_ratio") == pytest.approx(10, rel=0.2)
+
+
+def test_a_layer_that_seldom_runs_does_not_spike_when_all_slow_down():
+    job = Job()
+    job.has_call = lambda step, name: "RNN" not in name or step % 7 == 0
+    job.train(20, rnn(4))
+    assert job.train(30, lambda *call: 10 * rnn(4)(*call)) == [(None, "lasting")]
+    assert [one.operator for one in job.listed] == [None]
 
 
 def test_a_loop_that_validates_after_every_step_has_its_whole_step_timed():

@@ -35,6 +35,7 @@ class Job:
         self.network, self.shape, self.pause, self.part = 0, "16×{}", lambda step: 0.0, ""
         self.phase, self.has_steps, self.is_clocked = lambda step: "train", True, by_timer
         self.dtype, self.inner_growth, self.device = lambda index: "float32", lambda step: 1, "cpu/0"
+        self.has_call = lambda step, name: True
         self.run, self.number, self.time, self.sequence = None, 0, 0, 0
         self._uses, self._usual = {}, {}
 
@@ -42,6 +43,8 @@ class Job:
         self.number += 1
         tokens, began, pause = length(self.number), self.time, self.pause(self.number)
         for index, (name, usual) in enumerate(NETWORK):
+            if not self.has_call(self.number, name):
+                continue
             own_length = tokens * self.inner_growth(self.number) if "RNN" in name else 20
             scale = slow(self.number, name, index) * own_length / 20 * self.rng.uniform(0.8, 1.3)
             calls.append(

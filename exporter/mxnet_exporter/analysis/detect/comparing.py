@@ -61,13 +61,15 @@ class Comparison:
         for (family, device), own in raised.items():
             bar = self._trigger * (numbers.LENIENCE if family in standing else 1)
             machine = self._machine(device, family) if family not in standing and own[0][0].place.phase in paced else 1
+            for _, baseline, _, _ in own:  # nor are its calls spikes, however few of them a reading has
+                baseline.latest = max(baseline.latest, machine * baseline.usual)
             losses = (Loss.of(*one) for one in own)
             slow = [one for one in losses if one.seconds > bar * one.usual * (1 if one.changes else machine)]
             if slow and (slow[0].use.is_clocked or lost_in(slow) > wait):
                 found.setdefault(family, []).extend(slow)
             elif slow:
                 self.doubted.add(family)
-        return self._of_most_calls(found) if found else found
+        return self._with_other_passes(self._of_most_calls(found)) if found else found
 
     def _machine(self, device: str, family: str) -> float:
         """How much slower the other operators on a device are."""
@@ -84,6 +86,20 @@ class Comparison:
                 surplus[_whole(use)] -= calls
         kept = {family: [one for one in own if surplus[_whole(one.use)] > 0] for family, own in found.items()}
         return {family: own for family, own in kept.items() if own}
+
+    def _with_other_passes(self, found: dict[str, list[Loss]]) -> dict[str, list[Loss]]:
+        """What a slow layer loses includes a pass that has slowed by less."""
+        slow = {id(loss.use) for own in found.values() for loss in own}
+        layers = {_layer(loss.use) for own in found.values() for loss in own if loss.use.place.layer}
+        for use, baseline, calls, seconds in self.compared:
+            is_slower = seconds > numbers.MACHINE_SWING * calls * baseline.usual
+            if is_slower and id(use) not in slow and _layer(use) in layers:
+                found[family_of(use.place.operator)].append(Loss.of(use, baseline, calls, seconds))
+        return found
+
+
+def _layer(use: Use) -> tuple[str, str, str]:
+    return family_of(use.place.operator), use.place.device, use.place.layer
 
 
 def _whole(use: Use) -> int:

@@ -152,7 +152,7 @@ class Detector:
         self._place(excess, step)
         excess.end = slow.end
         least = max(numbers.LEAST_LOSS_SHARE * memory.step_work.get(excess.phase, 0.0), numbers.LEAST_LOSS)
-        is_grave = memory.bar.is_grave(excess) and excess.lost >= least
+        is_grave = memory.bar.is_grave(excess.ratio) and excess.lost >= least
         if slow.is_larger and "shape" in excess.changes:
             excess.usual_shape = memory.inputs.usual_beside(step) if step and step.shape else excess.changes["shape"][0]
         if excess.usual_shape:

@@ -40,6 +40,13 @@ class Streak(Struct):
             names = ("ratio", "baseline", "lost", "other_layers", "has_forward", "has_backward", "changes")
             self.verdict.excess = structs.replace(self.verdict.excess, **{one: getattr(fresh, one) for one in names})
 
+    def gravest(self, bar: Bar) -> Optional[Loss]:
+        """Either pass of the layer that lost most may be slow enough for a verdict."""
+        layer = worst_of(self.losses.values()).use.place.layer
+        own = (one for one in self.losses.values() if one.use.place.layer == layer)
+        grave = [one for one in own if bar.is_grave(one.seconds / one.usual)]
+        return worst_of(grave) if grave else None
+
 
 class Lasting(Struct):
     bar: Bar
@@ -56,9 +63,9 @@ class Lasting(Struct):
             streak.add(losses, steps, now)
             is_ripe = streak.readings >= numbers.FEWEST_READINGS and now - streak.since >= self.patience
             if is_ripe and not streak.verdict and lost_in(losses) >= numbers.SIDE_EFFECT * most:
-                main = worst_of(streak.losses.values())
-                excess = excess_of(list(streak.losses.values()), streak.steps, main)
-                if self.bar.is_grave(excess):
+                main = streak.gravest(self.bar)
+                if main:
+                    excess = excess_of(list(streak.losses.values()), streak.steps, main)
                     streak.main, streak.verdict = main.use.place.key, Verdict(LASTING, excess, now)
                     found.append(streak.verdict)
         return found

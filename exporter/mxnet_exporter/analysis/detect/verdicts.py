@@ -62,5 +62,5 @@ class Bar(Struct, frozen=True):
     def trigger(self) -> float:
         return max(numbers.SLOW_SHARE * self.factor, 2.0)
 
-    def is_grave(self, excess: Excess) -> bool:
-        return excess.ratio >= numbers.GRAVE_SHARE * self.factor
+    def is_grave(self, ratio: float) -> bool:
+        return ratio >= numbers.GRAVE_SHARE * self.factor
