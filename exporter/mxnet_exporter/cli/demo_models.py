@@ -66,7 +66,7 @@ class Images:
             block = nn.HybridSequential(prefix=f"stage{stage}_")
             with block.name_scope():
                 block.add(nn.Conv2D(channels, 3, strides=stage, padding=1), nn.BatchNorm(), nn.Activation("relu"))
-                block.add(_Depthwise(channels, 3, padding=1, groups=channels, use_bias=False), nn.Activation("relu"))
+                block.add(_Depthwise(channels, 5, padding=2, groups=channels, use_bias=False), nn.Activation("relu"))
             net.add(block)
         net.add(nn.MaxPool2D(4, prefix="head_pool_"), nn.Dense(_CLASSES, prefix="head_dense_"))
         self._learner = _Learner(net)
