@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support.api_server import start_api_server
-from support.processes import ROOT, missing, need, run
+from support.processes import ROOT, compiled, missing, need, run
 
 # The same examples in every run, and no verdict that depends on the machine's speed.
 settings.register_profile(
@@ -40,12 +40,6 @@ def stack():
 @pytest.fixture
 def api_server(stack, monkeypatch):
     start_api_server(stack, monkeypatch)
-
-
-def compiled(tmp_path_factory, source, name, *flags):
-    library = tmp_path_factory.mktemp("library") / name
-    run(need("gcc"), "-shared", "-fPIC", *flags, "-o", library, ROOT / "tests" / source, "-ldl")
-    return library
 
 
 @pytest.fixture

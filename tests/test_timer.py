@@ -459,6 +459,23 @@ def test_a_calls_own_time_leaves_out_its_page_faults():
 
 
 @in_child
+def test_what_mxnet_casts_for_a_node_is_its_time_after_a_long_call_too():
+    os.environ["OMP_NUM_THREADS"] = "1"
+    exporter = mxnet_exporter.start(port=0)
+    import mxnet as mx
+
+    matrix, rows = mx.sym.var("matrix"), mx.sym.var("rows", stype="row_sparse")
+    graph = mx.sym.broadcast_add(mx.sym.dot(matrix, matrix), mx.sym.slice_axis(rows, axis=0, begin=0, end=1))
+    arrays = {"matrix": mx.nd.ones((400, 400)), "rows": mx.nd.ones((50_000, 400)).tostype("row_sparse")}
+    executor, tape = graph.bind(mx.cpu(), arrays, grad_req="null"), internals(exporter).tables
+    for _ in range(20):
+        executor.forward()[0].wait_to_read()
+    exporter.flush()
+    dot, made_dense, _ = (one.nanoseconds for one in tape.inputs[: tape.counts.input_count] if one.calls == 20)
+    assert made_dense > dot / 2  # 80 MB are copied for the slice, which itself takes microseconds
+
+
+@in_child
 def test_a_graph_that_was_bound_before_start_is_told_of():
     import workloads
 

@@ -110,6 +110,12 @@ def child_command(function, *arguments, python=sys.executable):
     return [python, "-m", __name__, function.__module__, function.__name__, json.dumps(arguments)]
 
 
+def compiled(tmp_path_factory, source, name, *flags):
+    library = tmp_path_factory.mktemp("library") / name
+    run(need("gcc"), "-shared", "-fPIC", *flags, "-o", library, ROOT / "tests" / source, "-ldl")
+    return library
+
+
 def in_child(test):
     """Runs the test's body in a new interpreter. Parameters that JSON cannot hold arrive as text."""
 

@@ -110,7 +110,7 @@ __attribute__((noinline)) static uint32_t new_input(uint64_t key, uint32_t site,
         out = describe(out, view, 0, is_written(arguments, index)), bytes += bytes_of(view);
     }
     uint32_t added = add_input(key, input, arrays, (out - arrays) * 8, is_first);
-    if (added && frame->label.context.type != GPU) output_pages[added] = in_32_bits(bytes / 4096);
+    if (added && frame->label.context.type != GPU) STORE(output_pages[added], in_32_bits(bytes / 4096));
     free(arrays);
     return added;
 }

@@ -6,6 +6,7 @@
 #include "timer.h"
 
 enum { FRESH_READING = 20000, STALE_READING = 1000000, LONG_CALL = 500000, LEAST_STALL = 100000, LEAST_LOSS = 10000 };  // ns
+enum { THREAD_WATCH = 1000000000, DOUBTS_TO_WATCH = 2 };
 enum { PAGE_FAULT = 10000 };  // at most, in a virtual machine. They move from call to call, as malloc gives memory back and takes it again.
 enum { SLOW_TIMES = 4, WATCHED_CALLS = 32, FIRST_CALLS = 8, MOST_IN_DOUBT = 32 };
 
@@ -38,7 +39,7 @@ static uint64_t read_page_faults(Thread *thread) {
 
 uint64_t begin_clock(Thread *thread) {
     uint64_t time = now();
-    if (time - thread->read_at <= STALE_READING) return time;
+    if (time - thread->read_at <= (time < thread->watched_until ? FRESH_READING : STALE_READING)) return time;
     read_clocks(thread);
     return thread->read_at;
 }
@@ -46,27 +47,32 @@ uint64_t begin_clock(Thread *thread) {
 // Just before the operator itself. What MXNet has done for it so far is counted too.
 void before_call(Thread *thread, uint32_t input) {
     const Pace *pace = &tape.paces[input];
-    uint64_t age = less(thread->frame.since, thread->read_at);
-    if (LOAD(pace->watched) && output_pages[input]) read_page_faults(thread);
+    Frame *frame = &thread->frame;
+    uint64_t age = less(frame->since, thread->read_at);
     bool is_watched = input && (LOAD(pace->watched) || LOAD(pace->usual) >= LONG_CALL);
-    thread->frame.on_core = age > (is_watched ? FRESH_READING : STALE_READING) ? less(read_clocks(thread), age) : 0;
+    if (is_watched && LOAD(output_pages[input])) read_page_faults(thread);
+    bool is_due = age > (is_watched ? FRESH_READING : STALE_READING);
+    frame->on_core = is_due ? less(read_clocks(thread), age) : 0;
+    frame->may_have_idled = is_due && thread->read_at - frame->since > frame->on_core + LEAST_STALL;
 }
 
 // With an older reading, the stall may have come before the call. If that leaves a doubt, the next calls are watched.
 void measure_stall(Thread *thread, Timing *timing) {
     Pace *pace = &tape.paces[timing->input];
     uint64_t usual = LOAD(pace->usual), age = less(timing->start, thread->read_at), whole = timing->nanoseconds;
-    uint64_t pages = output_pages[timing->input], calls = LOAD(pace->calls);
+    uint64_t pages = LOAD(output_pages[timing->input]), calls = LOAD(pace->calls);
     uint32_t *fewest = &usual_faults[timing->input];
     bool is_learning = pages && calls && calls < FIRST_CALLS;
     bool may_fault = is_learning || (usual && whole > 2 * usual + LEAST_STALL && pages * PAGE_FAULT > usual);
     if (!timing->input || !(may_fault || whole >= LONG_CALL || is_slow(whole, usual, LEAST_STALL))) return;
     uint64_t faults = may_fault ? read_page_faults(thread) : 0, most = thread->frame.on_core + read_clocks(thread);
+    if (!thread->cpu) return (void)(timing->doubts |= UNCLOCKED);  // the clock is refused
     faults = faults < pages ? faults : pages;
     if (is_learning && (calls == 1 || faults < LOAD(*fewest))) STORE(*fewest, faults);
     faults = less(faults, LOAD(*fewest));
-    timing->stalled = less(whole, less(most, age)) + PAGE_FAULT * faults;
-    timing->doubts |= faults || age > FRESH_READING ? AT_MOST : 0;
+    timing->stalled = less(whole, usual ? less(most, age) : most) + PAGE_FAULT * faults;  // a baseline must not begin too low
+    if (usual && (faults || age > FRESH_READING || thread->frame.may_have_idled)) timing->doubts |= AT_MOST;
+    if (LOAD(pace->in_doubt) >= DOUBTS_TO_WATCH) thread->watched_until = thread->read_at + THREAD_WATCH;
     if (is_slow(most, usual, LEAST_STALL) || (faults && most > 2 * usual)) STORE(pace->watched, WATCHED_CALLS);
 }
 
@@ -82,7 +88,7 @@ static void count_call(Pace *pace, uint64_t own) {
     uint64_t between = own < pace->latest ? own : pace->latest;
     STORE(pace->own, pace->own + own + pace->in_doubt * between), STORE(pace->usual, followed(pace->usual, own, pace->calls));
     STORE(pace->calls, pace->calls + 1 + pace->in_doubt);
-    pace->latest = in_32_bits(own), pace->in_doubt = 0;
+    pace->latest = in_32_bits(own), STORE(pace->in_doubt, 0);
 }
 
 // With the lock. A first call is warm-up: it has no part in the pace, but may be slow for its site.
@@ -93,7 +99,7 @@ uint64_t note_pace(Timing timing, uint64_t site_calls, uint32_t mark) {
     if (timing.doubts & AT_MOST && own < least) own = least;
     if (!timing.input) return own;
     if (timing.doubts & AT_MOST && 2 * own < timing.nanoseconds && !is_slow(own, usual, LEAST_LOSS)) {
-        pace->in_doubt += pace->in_doubt < MOST_IN_DOUBT;
+        STORE(pace->in_doubt, pace->in_doubt + (pace->in_doubt < MOST_IN_DOUBT));
         return own;
     }
     bool is_first = !pace->calls, has_node = timing.site >= tape.most_operators;

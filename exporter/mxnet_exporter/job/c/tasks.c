@@ -13,7 +13,7 @@ void end_call(Thread *thread, uint64_t until) {
     if (frame->label.context.type != GPU) measure_stall(thread, &timing);
     else timing.stalled = wait_for_turn(frame->label.context.id, timing.start, until, timing.start, until), timing.doubts = AT_MOST | UNCLOCKED;
     record(thread, timing);
-    frame->site = NO_SITE, frame->since = until > thread->read_at ? until : thread->read_at;
+    frame->site = NO_SITE, frame->since = until;
 }
 
 static void note_failure(void) { __atomic_fetch_or(&errors, 1, __ATOMIC_RELAXED); }
@@ -148,6 +148,10 @@ void run_node(char *executor, RunContext context, bool is_gpu) {
     run(executor, context, is_gpu);
     frame->executor_arrays = NULL;
     if (frame->casts_afterwards) frame->until = now();
+    if (frame->task && !frame->is_computing && frame->site != NO_SITE && calls != thread->calls) {
+        end_call(thread, frame->until);  // now, so that the clocks are read before MXNet casts for the next node
+        if (frame->since < thread->read_at) frame->since = thread->read_at;
+    }
     if (calls != thread->calls || frame->is_passed_over || !LOAD(state)) return;
     if ((*(int (***)(void *))executor)[EXECUTOR_TYPE](executor) == QUEUES_A_SUBGRAPH) return;
     ADD(tape.counts->unseen_calls, 1);

@@ -74,6 +74,7 @@ typedef struct {
     uint32_t position;  // of the next call in the task
     bool is_computing, has_place;  // the second, in the queue of a GPU
     bool casts_afterwards;
+    bool may_have_idled;  // since its thread's reading before, so that `on_core` is too low
     bool is_passed_over;  // it began while we were off
     const Vector *executor_arrays;  // its inputs, and then its outputs
 } Frame;
@@ -91,6 +92,7 @@ typedef struct {
     uint32_t calls;  // seen so far
     uint16_t number;
     uint64_t read_at, cpu, page_faults;  // as last read
+    uint64_t watched_until;              // its tasks read the CPU clock as they begin
     struct Queue *queue;
     uint32_t unwritten_count;
     Timing unwritten[MOST_UNWRITTEN];
