@@ -100,10 +100,10 @@ def test_one_slow_gpu_of_four(gpu_python):
 
 
 @pytest.mark.alone
-def test_a_slow_gradient_that_shares_its_gpu_with_the_kvstore_has_its_true_figures(gpu_python):
+def test_a_slow_gradient_that_shares_four_gpus_with_the_kvstore_has_its_true_figures(gpu_python):
     with watching(gpu_python, PROGRAMS / "gpu/slow_gpu.py", "cudnnConvolutionBackward") as watch:
         diagnosis = first_diagnosis(watch, bool)
     figures = diagnosis["evidence"]
-    assert (figures["pattern"], figures["operator"], figures["device"]) == ("lasting", "_backward_Convolution", "gpu/2")
+    assert (figures["pattern"], figures["operator"]) == ("lasting", "_backward_Convolution")
     assert figures["ratio"] == pytest.approx(10, rel=0.15) and "with 5 other slow layers" in diagnosis["text"]
     assert figures["lost_seconds"] == pytest.approx(11 * 9 * 0.00148, rel=0.2)  # the first layer has one of two kernels

@@ -2,7 +2,7 @@
 
 True: one verdict that names gpu/2, with those figures.
 
-With a kernel's name as the argument, only that kernel of gpu/2 is slower.
+With a kernel's name as the argument, that kernel is slower instead, on every GPU.
 """
 
 import sys
@@ -38,5 +38,5 @@ def train(seconds):
 
 
 train(20)
-standin.slow(10, gpu=2, kernel="".join(sys.argv[1:]))
+standin.slow(10, **({"kernel": sys.argv[1]} if sys.argv[1:] else {"gpu": 2}))
 train(60)

@@ -52,6 +52,15 @@ def lost_in(losses: Iterable[Loss]) -> float:
     return sum(loss.lost for loss in losses)
 
 
+def lost_by_device(losses: Iterable[Loss]) -> dict[str, float]:
+    return {device: lost_in(own) for device, own in grouped(losses, lambda one: one.use.place.device).items()}
+
+
+def lost_side_by_side(losses: Iterable[Loss]) -> float:
+    """Devices work at the same time, so a step loses what the worst of them does."""
+    return max(lost_by_device(losses).values())
+
+
 def worst_of(losses: Iterable[Loss]) -> Loss:
     """Of the layer that lost most: its forward call, if that has a fair part of the loss."""
     layer = max(grouped(losses, lambda loss: loss.use.place.layer).values(), key=lost_in)
@@ -68,7 +77,7 @@ def excess_of(losses: list[Loss], steps: int, main: Loss | None = None) -> Exces
         place.operator,
         main.seconds / main.usual,
         main.usual / main.calls,
-        lost_in(losses) / (steps or main.calls),
+        lost_side_by_side(losses) / (steps or main.calls),
         place.device or None,
         place.layer,
         main.use.shape if place.position is None else "",

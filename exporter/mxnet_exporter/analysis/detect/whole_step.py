@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from ...model.kinds import family_of
 from ...model.report import DRIFT, LASTING
 from . import numbers
-from .losses import Loss, add_up, excess_of, grouped, lost_in
+from .losses import Loss, add_up, excess_of, grouped, lost_by_device, lost_in, lost_side_by_side
 from .pace import Pace
 from .verdicts import IN_ALL, IN_DEVICE, IN_INPUT, IN_SOME, OUTSIDE, Bar, Excess, Verdict
 
@@ -76,7 +76,7 @@ class WholeStep(Struct):
         losses, steps = self.losses.values(), self.slow_steps
         if rise.part or not (losses and steps):
             return rise
-        gains = {device: lost_in(own) for device, own in grouped(losses, lambda one: one.use.place.device).items()}
+        gains = lost_by_device(losses)
         device, least = max(gains, key=gains.__getitem__), sum(gains.values()) / 5
         families = sorted(grouped(losses, lambda one: family_of(one.use.place.operator)).values(), key=lost_in)
         grown = [_gain(own, steps) for own in families[: -_MOST_NAMED - 1 : -1] if lost_in(own) > max(least, 0)]
@@ -92,4 +92,4 @@ def _gain(losses: list[Loss], steps: int) -> Excess:
     """Only the places that have a fair part in it are counted as its layers."""
     most = max(loss.lost for loss in losses)
     excess = excess_of([loss for loss in losses if loss.lost > most / 5], steps)
-    return structs.replace(excess, lost=lost_in(losses) / steps)
+    return structs.replace(excess, lost=lost_side_by_side(losses) / steps)
