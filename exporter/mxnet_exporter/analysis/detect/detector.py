@@ -159,7 +159,7 @@ class Detector:
             found = spikes.add_larger(excess, slow.number, now) if is_grave else None
         else:
             may_be_a_stall = not own[0].use.is_clocked and excess.lost <= wait
-            is_its_own = 2 * excess.lost > sum(map(lost_in, slow.families.values()))
+            is_its_own = 2 * lost_in(own) > sum(map(lost_in, slow.families.values()))
             counts = family in beginning and is_grave and is_its_own
             found = spikes.add(family, excess, slow.number, now, wait * may_be_a_stall) if counts else None
             spikes.add_noise(family, excess.lost, now)
