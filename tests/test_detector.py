@@ -7,8 +7,11 @@ from msgspec import structs
 from mxnet_exporter.analysis.detect import numbers
 from mxnet_exporter.analysis.detect.advice import HealthyReference
 from mxnet_exporter.analysis.detect.detector import Memory
-from mxnet_exporter.analysis.detect.verdicts import Excess, Verdict
+from mxnet_exporter.analysis.detect.lasting import Lasting
+from mxnet_exporter.analysis.detect.losses import Loss
+from mxnet_exporter.analysis.detect.verdicts import Bar, Excess, Verdict
 from mxnet_exporter.model.records import Call
+from mxnet_exporter.model.timings import Place, Use
 from mxnet_exporter.model.window import LayerTimes, Node, Window
 from support.made_up_job import NETWORK, STEP_SECONDS, Job
 
@@ -79,6 +82,16 @@ def test_one_small_layer_among_large_ones(job, by_timer):
 def test_a_verdict_says_what_its_loss_includes(job, slow, words, lost):
     job.train(20, slow)
     assert words in job.standing.text and job.standing.lost_seconds == pytest.approx(1.05 * lost, rel=0.1)
+
+
+@pytest.mark.parametrize("readings", [4, 4.3, 5.5])
+def test_the_loss_of_a_step_that_spans_several_readings(readings):
+    lasting, use = Lasting(Bar(), numbers.PATIENCE), Use(1, Place(1, "RNN", "cpu/0", "train", "lstm"), "", ())
+    calls, ends = ({int(readings * (step + part)) for step in range(50)} for part in (0, 0.85))
+    for now in range(150):
+        lasting.add({"RNN": [Loss(use, 1, 0.5, 0.05)]} if now in calls else {}, {"train": now in ends}, now, now + 1)
+        assert [one.excess.lost for one in lasting.verdicts().values()] in ([], [pytest.approx(0.45)])
+    assert lasting.verdicts()
 
 
 def test_a_fault_that_moves_to_another_layer_is_another_verdict(job):
