@@ -15,8 +15,8 @@ class Thread:
         self.library = ctypes.CDLL(str(library))
         self.pace = (Pace * 4).in_dll(self.library, "paces")[1]
 
-    def call(self, work, cast=1, stall=0, idle=600, earlier_faults=0, input=1):
-        return self.library.task(input, idle, earlier_faults, cast, work, stall)
+    def call(self, work, cast=1, stall=0, idle=600, earlier_faults=0, own_faults=0, input=1):
+        return self.library.task(input, idle, earlier_faults, cast, work, stall, own_faults)
 
     def counted(self, calls):
         """How many of them, and their mean time."""
@@ -48,6 +48,14 @@ def test_calls_in_doubt_are_counted_as_the_shorter_of_their_neighbours(thread):
     assert thread.counted([stalled])[0] == 0
     assert thread.counted([{**healthy, "work": 3030}]) == (2, pytest.approx((30 + 3030) / 2))
     assert thread.library.slow_call_count() == 1
+
+
+def test_a_call_that_is_nearly_always_in_doubt_is_not_known_by_its_few_slow_times(thread):
+    thread.library.set_pages(1, 1024)
+    thread.counted([{"work": 200}] * 50)
+    faulting = {"work": 3000, "own_faults": 1024}
+    calls, mean = thread.counted([*[faulting] * 20, {"work": 3000}] * 5)
+    assert calls == 105 and mean == pytest.approx((20 * 200 + 3000) / 21, rel=0.05)
 
 
 def test_page_faults_of_earlier_calls_excuse_no_spike(thread):

@@ -29,12 +29,12 @@ void set_pages(int input, int pages) { output_pages[input] = pages; }
 int slow_call_count(void) { return counts.slow_count; }
 
 /* With no `cast`, it is one of the engine's own tasks. Gives its own time. */
-int task(int input, int idle, int earlier_faults, int cast, int work, int stall) {
+int task(int input, int idle, int earlier_faults, int cast, int work, int stall, int own_faults) {
     wall += idle, faults += earlier_faults;
     thread.frame = (Frame){.since = begin_clock(&thread)};
     wall += cast, cpu += cast;
     if (cast) before_call(&thread, input);
-    wall += work + stall, cpu += work;
+    wall += work + stall, cpu += work, faults += own_faults;
     Timing timing = {.site = 1, .input = input, .start = thread.frame.since, .nanoseconds = now() - thread.frame.since};
     measure_stall(&thread, &timing);
     return note_pace(timing, paces[1].calls, 0) / 1000;

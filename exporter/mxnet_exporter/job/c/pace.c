@@ -8,7 +8,7 @@
 enum { FRESH_READING = 20000, STALE_READING = 1000000, LONG_CALL = 500000, LEAST_STALL = 100000, LEAST_LOSS = 10000 };  // ns
 enum { THREAD_WATCH = 1000000000, DOUBTS_TO_WATCH = 2 };
 enum { PAGE_FAULT = 10000 };  // at most, in a virtual machine. They move from call to call, as malloc gives memory back and takes it again.
-enum { SLOW_TIMES = 4, WATCHED_CALLS = 32, FIRST_CALLS = 8, MOST_IN_DOUBT = 32 };
+enum { SLOW_TIMES = 4, WATCHED_CALLS = 32, FIRST_CALLS = 8, MOST_IN_DOUBT = 8 };
 
 static uint64_t slow_count;
 uint32_t output_pages[INPUTS];
@@ -84,6 +84,7 @@ static uint64_t followed(uint64_t usual, uint64_t own, uint64_t calls) {
 
 // A call may have been slow, or only stalled. To count it as healthy would make a lasting fault look like spikes.
 // So it waits for the next call whose time is known, and counts as the shorter of that one and the one before.
+// One that nearly always waits is taken as healthy, or else only the few waits that we miss would be known of it.
 static void count_call(Pace *pace, uint64_t own) {
     uint64_t between = own < pace->latest ? own : pace->latest;
     STORE(pace->own, pace->own + own + pace->in_doubt * between), STORE(pace->usual, followed(pace->usual, own, pace->calls));
@@ -98,10 +99,8 @@ uint64_t note_pace(Timing timing, uint64_t site_calls, uint32_t mark) {
     uint64_t least = usual && usual < timing.nanoseconds ? usual : timing.nanoseconds;
     if (timing.doubts & AT_MOST && own < least) own = least;
     if (!timing.input) return own;
-    if (timing.doubts & AT_MOST && 2 * own < timing.nanoseconds && !is_slow(own, usual, LEAST_LOSS)) {
-        STORE(pace->in_doubt, pace->in_doubt + (pace->in_doubt < MOST_IN_DOUBT));
-        return own;
-    }
+    bool is_in_doubt = (timing.doubts & (AT_MOST | UNCLOCKED)) == AT_MOST && 2 * own < timing.nanoseconds && !is_slow(own, usual, LEAST_LOSS);
+    if (is_in_doubt && pace->in_doubt < MOST_IN_DOUBT) return STORE(pace->in_doubt, pace->in_doubt + 1), own;
     bool is_first = !pace->calls, has_node = timing.site >= tape.most_operators;
     bool stands_out = (usual && is_slow(own, usual, LEAST_LOSS)) || (has_node && *at_site && is_slow(own, *at_site, LEAST_LOSS));
     if (stands_out && !(timing.doubts & ESTIMATED)) {
