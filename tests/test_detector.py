@@ -174,6 +174,8 @@ def test_a_layer_that_seldom_runs_does_not_spike_when_all_slow_down():
     job = Job()
     job.has_call = lambda step, name: "RNN" not in name or step % 7 == 0
     job.train(20, rnn(4))
+    job.train(1, lambda step, *call: (10 if step > 208 else 1) * rnn(4)(step, *call))  # it runs at step 210
+    job.has_call = lambda step, name: "RNN" not in name or step % 21 == 0
     assert job.train(30, lambda *call: 10 * rnn(4)(*call)) == [(None, "lasting")]
     assert [one.operator for one in job.listed] == [None]
 

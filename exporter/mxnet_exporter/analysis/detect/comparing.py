@@ -21,7 +21,8 @@ class Comparison:
         self.doubted: Set[str] = set()  # families that were slow, but may only have been stalled
         self._raised: List[Compared] = []  # without their spikes, and still over the lowest bar
         self._sums: Dict[Tuple[str, str, str], List[float]] = {}  # by phase, device and operator: now, and usually
-        self._trigger, lowest, known = trigger, numbers.LENIENCE * trigger, baselines.by_use
+        self._machines: Dict[Tuple[str, str], float] = {}
+        self.trigger, lowest, known = trigger, numbers.LENIENCE * trigger, baselines.by_use
         spikes = grouped((call for call in timings.slow if not call.is_first), lambda call: id(call.use))
         for use, calls, seconds in timings.gains:
             baseline, place = known.get(use.key) or baselines.add(use, now), use.place
@@ -59,10 +60,8 @@ class Comparison:
         found: dict[str, list[Loss]] = {}
         raised = grouped(self._raised, lambda one: (family_of(one[0].place.operator), one[0].place.device))
         for (family, device), own in raised.items():
-            bar = self._trigger * (numbers.LENIENCE if family in standing else 1)
-            machine = self._machine(device, family) if family not in standing and own[0][0].place.phase in paced else 1
-            for _, baseline, _, _ in own:  # nor are its calls spikes, however few of them a reading has
-                baseline.latest = max(baseline.latest, machine * baseline.usual)
+            bar = self.trigger * (numbers.LENIENCE if family in standing else 1)
+            machine = self.machine(device, family) if family not in standing and own[0][0].place.phase in paced else 1
             losses = (Loss.of(*one) for one in own)
             slow = [one for one in losses if one.seconds > bar * one.usual * (1 if one.changes else machine)]
             if slow and (slow[0].use.is_clocked or lost_in(slow) > wait):
@@ -71,10 +70,12 @@ class Comparison:
                 self.doubted.add(family)
         return self._with_other_passes(self._of_most_calls(found)) if found else found
 
-    def _machine(self, device: str, family: str) -> float:
+    def machine(self, device: str, family: str) -> float:
         """How much slower the other operators on a device are."""
-        others = (sums for (_, on, name), sums in self._sums.items() if on == device and family_of(name) != family)
-        return max(typical_ratio((now, usual) for now, usual in others), 1.0)
+        if (device, family) not in self._machines:
+            own = (sums for (_, on, name), sums in self._sums.items() if on == device and family_of(name) != family)
+            self._machines[device, family] = max(typical_ratio((now, usual) for now, usual in own), 1.0)
+        return self._machines[device, family]
 
     def _of_most_calls(self, found: dict[str, list[Loss]]) -> dict[str, list[Loss]]:
         """A layer that is slow only on a rare input has spikes."""

@@ -137,7 +137,7 @@ class Detector:
                 own = (one for one in found.compared if one[0].place.phase in ("", phase))
                 whole.add_calls(_gains(own, whole.calm_at - 2 * numbers.BLOCK), steps.get(phase, 0))
         listed = len(self.events)
-        for one in self._slow_steps.release(self._recent, lasting.streaks, memory.steps, memory.bar.trigger, now):
+        for one in self._slow_steps.release(self._recent, lasting.streaks, memory.steps, found, now):
             spike = self._judge_spike(one, now, wait)
             if spike and (spike.until or len(self.events) - listed < _MOST_LISTED):
                 self._list(spike)

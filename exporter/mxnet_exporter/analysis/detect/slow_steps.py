@@ -8,6 +8,7 @@ from ...model.kinds import family_of
 from ...model.timings import SlowCall
 from ...model.window import Step
 from .baselines import Baseline, Baselines
+from .comparing import Comparison
 from .lasting import Streak
 from .losses import Loss, grouped
 from .recent_steps import RecentSteps
@@ -45,7 +46,7 @@ class SlowSteps:
                 self._held.append(_Held(now, call, usual or baselines.by_use[call.use.key], bool(usual)))
 
     def release(
-        self, recent: RecentSteps, streaks: Mapping[str, Streak], steps: int, trigger: float, now: float
+        self, recent: RecentSteps, streaks: Mapping[str, Streak], steps: int, latest: Comparison, now: float
     ) -> Iterator[SlowStep]:
         held, self._held = self._held, []
         by_step: Dict[int, tuple[Optional[Step], list[_Held]]] = {}
@@ -53,7 +54,7 @@ class SlowSteps:
             step, streak = recent.after(one.call.mark), streaks.get(family_of(one.call.use.place.operator))
             if streak or (steps and not step and now - one.time < _LONGEST_WAIT):
                 self._held += [one] * (now - one.time < _LONGEST_WAIT and not (streak and streak.verdict))
-            elif one.baseline.usual and one.call.seconds > trigger * _level(one.baseline):
+            elif one.baseline.usual and _stands_out(one, latest):
                 number = step.number if step else steps + round(_STEPS_A_SECOND * one.time)
                 by_step.setdefault(number, (step, []))[1].append(one)
         for number, (step, calls) in sorted(by_step.items()):
@@ -65,6 +66,13 @@ class SlowSteps:
 def _level(baseline: Baseline) -> float:
     """A spike must stand out from a slower step too."""
     return max(baseline.usual, baseline.latest)
+
+
+def _stands_out(held: _Held, latest: Comparison) -> bool:
+    """And from a device that has become slow throughout."""
+    place = held.call.use.place
+    machine = latest.machine(place.device, family_of(place.operator))
+    return held.call.seconds > latest.trigger * max(_level(held.baseline), machine * held.baseline.usual)
 
 
 def _loss(held: _Held) -> Loss:
