@@ -6,12 +6,14 @@ from msgspec import structs
 
 from mxnet_exporter.analysis.detect import numbers
 from mxnet_exporter.analysis.detect.advice import HealthyReference
+from mxnet_exporter.analysis.detect.baselines import Baselines
+from mxnet_exporter.analysis.detect.comparing import Comparison
 from mxnet_exporter.analysis.detect.detector import Memory
 from mxnet_exporter.analysis.detect.lasting import Lasting
 from mxnet_exporter.analysis.detect.losses import Loss
 from mxnet_exporter.analysis.detect.verdicts import Bar, Excess, Verdict
 from mxnet_exporter.model.records import Call
-from mxnet_exporter.model.timings import Place, Use
+from mxnet_exporter.model.timings import Place, Timings, Use
 from mxnet_exporter.model.window import LayerTimes, Node, Window
 from support.made_up_job import NETWORK, STEP_SECONDS, Job
 
@@ -178,6 +180,16 @@ def test_a_layer_that_seldom_runs_does_not_spike_when_all_slow_down():
     job.has_call = lambda step, name: "RNN" not in name or step % 21 == 0
     assert job.train(30, lambda *call: 10 * rnn(4)(*call)) == [(None, "lasting")]
     assert [one.operator for one in job.listed] == [None]
+
+
+def test_a_gpus_copies_do_not_say_how_slow_it_is():
+    def use(key, operator, is_clocked):
+        return Use(key, Place(key, operator, "gpu/0"), "", (), is_clocked=is_clocked)
+
+    baselines, kernel, copy = Baselines(), use(1, "BatchNorm", True), use(2, "CopyGPU2GPU", False)
+    Comparison(Timings([(kernel, 3, 0.01), (copy, 99, 0.5)]), baselines, 5, 1)
+    later = Comparison(Timings([(kernel, 3, 0.1), (copy, 99, 0.5)]), baselines, 5, 2)
+    assert later.machine("gpu/0", "Convolution") == pytest.approx(10)
 
 
 def test_a_loop_that_validates_after_every_step_has_its_whole_step_timed():

@@ -21,6 +21,7 @@ class Comparison:
         self.doubted: Set[str] = set()  # families that were slow, but may only have been stalled
         self._raised: List[Compared] = []  # without their spikes, and still over the lowest bar
         self._sums: Dict[Tuple[str, str, str], List[float]] = {}  # by phase, device and operator: now, and usually
+        self._unclocked: Set[str] = set()  # operators
         self._machines: Dict[Tuple[str, str], float] = {}
         self.trigger, lowest, known = trigger, numbers.LENIENCE * trigger, baselines.by_use
         spikes = grouped((call for call in timings.slow if not call.is_first), lambda call: id(call.use))
@@ -36,6 +37,8 @@ class Comparison:
                 sums = self._sums.setdefault((place.phase, place.device, place.operator), [0.0, 0.0])
                 sums[0] += seconds
                 sums[1] += calls * baseline.usual
+                if not use.is_clocked:
+                    self._unclocked.add(place.operator)
             own = spikes.get(id(use))
             if own and 2 * len(own) < calls:
                 calls, seconds = calls - len(own), seconds - sum(call.seconds for call in own)
@@ -71,10 +74,12 @@ class Comparison:
         return self._with_other_passes(self._of_most_calls(found)) if found else found
 
     def machine(self, device: str, family: str) -> float:
-        """How much slower the other operators on a device are."""
+        """How much slower the other operators on a device are. A GPU's copies mostly wait, and so say little of it."""
         if (device, family) not in self._machines:
-            own = (sums for (_, on, name), sums in self._sums.items() if on == device and family_of(name) != family)
-            self._machines[device, family] = max(typical_ratio((now, usual) for now, usual in own), 1.0)
+            own = ((name, sums) for (_, on, name), sums in self._sums.items() if on == device)
+            others = [one for one in own if family_of(one[0]) != family]
+            others = [one for one in others if one[0] not in self._unclocked] or others
+            self._machines[device, family] = max(typical_ratio((now, usual) for _, (now, usual) in others), 1.0)
         return self._machines[device, family]
 
     def _of_most_calls(self, found: dict[str, list[Loss]]) -> dict[str, list[Loss]]:
