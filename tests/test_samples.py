@@ -6,7 +6,7 @@ from pytest import approx
 from mxnet_exporter.analysis.live.run import Run
 from mxnet_exporter.model.window import RunInfo, Window
 from mxnet_exporter.read.pasted import find_tables
-from mxnet_exporter.saved.inputs import load_profiles
+from mxnet_exporter.saved.inputs import load_report
 from support.profiles import table
 from support.scrape import metrics_of
 
@@ -57,7 +57,7 @@ CASES = [
 
 @pytest.mark.parametrize(("name", "index", "operators", "peaks", "words"), CASES)
 def test_values(samples, name, index, operators, peaks, words):
-    profile = load_profiles(str(samples / name))[index]
+    profile = load_report(str(samples / name)).profiles[index]
     found = {(row.name, row.device): (row.calls, 1e6 * row.total_seconds) for row in profile.operators}
     for operator, device, *figures in operators:
         assert found[operator, device] == approx(tuple(figures))
@@ -68,7 +68,7 @@ def test_values(samples, name, index, operators, peaks, words):
 
 def test_counts_and_means(samples):
     def only(name):
-        [profile] = load_profiles(str(samples / name))
+        [profile] = load_report(str(samples / name)).profiles
         return profile
 
     for name, calls in {
@@ -95,7 +95,8 @@ def test_counts_and_means(samples):
 def test_a_real_gpu_trace_through_the_live_path(samples):
     path = samples / "trace-gpu-mnist.json"
     rows = [
-        (row.name, row.calls, 1000 * row.total_seconds / row.calls) for row in load_profiles(str(path))[0].operators
+        (row.name, row.calls, 1000 * row.total_seconds / row.calls)
+        for row in load_report(str(path)).profiles[0].operators
     ]
     window = Window(1, RunInfo("run", "0", 0.0), 0, 0.0, 1.0, 1.0, "running", table=table(rows), traced=True)
     run = Run(window)

@@ -12,6 +12,10 @@ def duration(seconds: float) -> str:
     return f"{_digits(seconds * 1e6)} µs"
 
 
+def signed_duration(seconds: float) -> str:
+    return f"{'+' if seconds >= 0 else '-'}{duration(abs(seconds))}"
+
+
 def rough_duration(seconds: float) -> str:
     for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
@@ -24,3 +28,7 @@ def size(count: float) -> str:
         if abs(count) >= factor:
             return f"{_digits(count / factor)} {unit}"
     return f"{count:.0f} B"
+
+
+def rate(per_second: float, unit: str) -> str:
+    return f"{_digits(per_second / 1e9)} G{unit}/s"

@@ -449,6 +449,28 @@ spec:
       for: 5m
       labels:
         severity: warning
+    - alert: MXNetNotFinite
+      annotations:
+        description: A scalar that the loop reads again and again is no longer finite.
+          If it is the loss, training has diverged.
+        runbook: Stop the job, and resume from a checkpoint from before the alert. Later
+          ones may hold NaN.
+        runbook_url: '{{ $externalURL }}/user/mxnet-runbooks.html#mxnetnotfinite'
+        summary: A value stays NaN or infinite {{- with printf "mxnet_diagnosis_info{job=%q,
+          instance=%q, rank=%q, namespace=%q, pod=%q, code=%q, where!=''}" $labels.job
+          $labels.instance $labels.rank $labels.namespace $labels.pod "not_finite" |
+          query }}, at {{ first . | label "where" }}{{ end }} (rank {{ $labels.rank
+          }} of {{ $labels.training_job }})
+      expr: |-
+        max without (fallback) (
+          label_replace(label_join(
+            max by (job, instance, rank, training_job, namespace, pod) (mxnet_diagnosis_active{code="not_finite"}),
+          "fallback", " ", "training_job", "job"), "training_job", "$1", "fallback", " (.*)")
+          and on (job, instance, rank, training_job, namespace, pod) rank:mxnet:running{rule_selector=""}
+        )
+      for: 1m
+      labels:
+        severity: warning
     - alert: MXNetTrainingStalled
       annotations:
         description: No operator and no step has finished in 5 minutes. The process
@@ -563,11 +585,11 @@ spec:
         severity: info
     - alert: MXNetLoopInefficient
       annotations:
-        description: 'Something other than the network''s operators takes a large share
-          of the loop''s time: Python code, reading results, waiting for peers, saving,
-          or too many threads.'
-        runbook: Follow the advice of the diagnosis on the live page, which also says
-          how much that would gain at most.
+        description: Something that can be avoided takes a large share of the loop's
+          time, such as Python code, reading results, waiting for peers, saving, too
+          many threads, or dense work on sparse data.
+        runbook: Read the diagnosis on the live page. It has advice where a cure is
+          known to apply.
         runbook_url: '{{ $externalURL }}/user/mxnet-runbooks.html#mxnetloopinefficient'
         summary: 'The loop could be faster: {{ $labels.code }} {{- with printf "mxnet_diagnosis_info{job=%q,
           instance=%q, rank=%q, namespace=%q, pod=%q, code=%q, where!=''''}" $labels.job
@@ -579,6 +601,7 @@ spec:
           label_replace(label_join(
             max by (job, instance, rank, training_job, namespace, pod, code) (
               mxnet_diagnosis_active{code=~"python_time|frequent_sync|network_wait|save_time|gc_time|too_many_threads"}
+              or mxnet_diagnosis_active{code=~"dense_gradient|storage_fallback|python_operator|repeated_setup"}
               or mxnet_diagnosis_info{code="dispatch_bound", where!=""}
             ),
           "fallback", " ", "training_job", "job"), "training_job", "$1", "fallback", " (.*)")

@@ -49,6 +49,10 @@ data:
     <p><b>What it means.</b> The job runs training passes but never updates its weights, so it uses its devices and learns nothing. It fires after 5 minutes, with the severity <code>warning</code>.</p>
     <p><b>How to confirm it.</b> See whether the loss in the job's own log has become NaN, or has stopped changing.</p>
     <p><b>What to do.</b> Look for a test that skips the rest of the step, as for a loss that is NaN, and resume from a checkpoint.</p>
+    <h2 id="mxnetnotfinite">MXNetNotFinite</h2>
+    <p><b>What it means.</b> A scalar that the loop reads again and again is no longer finite. If it is the loss, training has diverged. It fires after a minute, with the severity <code>warning</code>.</p>
+    <p><b>How to confirm it.</b> Look at the line that the alert names, and at the loss in the job's own log.</p>
+    <p><b>What to do.</b> Stop the job, and resume from a checkpoint from before the alert. Later ones may hold NaN.</p>
     <h2 id="mxnettrainingstalled">MXNetTrainingStalled</h2>
     <p><b>What it means.</b> No operator and no step has finished in 5 minutes. The process is alive, but it is neither waiting for a request nor at a prompt. It fires after 5 minutes, with the severity <code>critical</code>.</p>
     <p><b>How to confirm it.</b> The live page has the stacks, once the pause is longer than any that the job made before.</p>
@@ -70,9 +74,9 @@ data:
     <p><b>How to confirm it.</b> The diagnosis <code>data_wait</code> on the live page names the line that waits, and says what mending it would gain.</p>
     <p><b>What to do.</b> Raise the DataLoader's <code>num_workers</code> and <code>prefetch</code>, hybridize the transforms, or pack the data as RecordIO.</p>
     <h2 id="mxnetloopinefficient">MXNetLoopInefficient</h2>
-    <p><b>What it means.</b> Something other than the network's operators takes a large share of the loop's time: Python code, reading results, waiting for peers, saving, or too many threads. It fires after 10 minutes, with the severity <code>info</code>.</p>
+    <p><b>What it means.</b> Something that can be avoided takes a large share of the loop's time, such as Python code, reading results, waiting for peers, saving, too many threads, or dense work on sparse data. It fires after 10 minutes, with the severity <code>info</code>.</p>
     <p><b>How to confirm it.</b> Look at "Where the time goes" on the Overview dashboard or the live page.</p>
-    <p><b>What to do.</b> Follow the advice of the diagnosis on the live page, which also says how much that would gain at most.</p>
+    <p><b>What to do.</b> Read the diagnosis on the live page. It has advice where a cure is known to apply.</p>
     <h2 id="mxnetcpubound">MXNetCpuBound</h2>
     <p><b>What it means.</b> A job that uses a GPU fills the cores that it may use, so the GPU may be waiting for them. It fires after 10 minutes, with the severity <code>info</code>. It depends on the threshold <code>cpu_ratio</code> (0.9).</p>
     <p><b>How to confirm it.</b> On the Devices dashboard, "CPU" shows whether the process or its workers use the cores.</p>

@@ -244,6 +244,27 @@ groups:
       runbook: >-
         Look for a test that skips the rest of the step, as for a loss that is NaN, and resume from a checkpoint.
       runbook_url: '{{ $externalURL }}/user/mxnet-runbooks.html#mxnetnoupdates'
+  - alert: MXNetNotFinite
+    expr: |-
+      max without (fallback) (
+        label_replace(label_join(
+          max by (job, instance, rank, training_job, namespace, pod) (mxnet_diagnosis_active{code="not_finite"}),
+        "fallback", " ", "training_job", "job"), "training_job", "$1", "fallback", " (.*)")
+        and on (job, instance, rank, training_job, namespace, pod) rank:mxnet:running{rule_selector=""}
+      )
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: >-
+        A value stays NaN or infinite {{- with printf "mxnet_diagnosis_info{job=%q, instance=%q, rank=%q, namespace=%q,
+        pod=%q, code=%q, where!=''}" $labels.job $labels.instance $labels.rank $labels.namespace $labels.pod "not_finite"
+        | query }}, at {{ first . | label "where" }}{{ end }} (rank {{ $labels.rank }} of {{ $labels.training_job
+        }})
+      description: >-
+        A scalar that the loop reads again and again is no longer finite. If it is the loss, training has diverged.
+      runbook: Stop the job, and resume from a checkpoint from before the alert. Later ones may hold NaN.
+      runbook_url: '{{ $externalURL }}/user/mxnet-runbooks.html#mxnetnotfinite'
   - alert: MXNetTrainingStalled
     expr: |-
       max without (fallback) (
@@ -362,6 +383,7 @@ groups:
         label_replace(label_join(
           max by (job, instance, rank, training_job, namespace, pod, code) (
             mxnet_diagnosis_active{code=~"python_time|frequent_sync|network_wait|save_time|gc_time|too_many_threads"}
+            or mxnet_diagnosis_active{code=~"dense_gradient|storage_fallback|python_operator|repeated_setup"}
             or mxnet_diagnosis_info{code="dispatch_bound", where!=""}
           ),
         "fallback", " ", "training_job", "job"), "training_job", "$1", "fallback", " (.*)")
@@ -377,10 +399,9 @@ groups:
         $labels.pod $labels.code | query }}, at {{ first . | label "where" }}{{ end }} (rank {{ $labels.rank }}
         of {{ $labels.training_job }})
       description: >-
-        Something other than the network's operators takes a large share of the loop's time: Python code, reading
-        results, waiting for peers, saving, or too many threads.
-      runbook: >-
-        Follow the advice of the diagnosis on the live page, which also says how much that would gain at most.
+        Something that can be avoided takes a large share of the loop's time, such as Python code, reading results,
+        waiting for peers, saving, too many threads, or dense work on sparse data.
+      runbook: Read the diagnosis on the live page. It has advice where a cure is known to apply.
       runbook_url: '{{ $externalURL }}/user/mxnet-runbooks.html#mxnetloopinefficient'
   - alert: MXNetCpuBound
     expr: |-

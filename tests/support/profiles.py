@@ -2,7 +2,7 @@
 
 import json
 
-from mxnet_exporter.saved.inputs import load_profiles
+from mxnet_exporter.saved.inputs import load_report
 
 from .processes import COMMAND, run
 
@@ -63,7 +63,7 @@ def table(rows, peak_kb=96.076):
 def profiles_in(content):
     with open("input", "wb") as file:
         file.write(content if isinstance(content, bytes) else content.encode())
-    return load_profiles("input")
+    return load_report("input").profiles
 
 
 def reported(*arguments, **options):

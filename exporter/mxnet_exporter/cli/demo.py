@@ -63,11 +63,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _standing(exporter: Exporter) -> dict[tuple[str, str | None], str]:
-    found: dict[tuple[str, str | None], str] = {}
-    for snapshot in exporter._service.snapshots() if exporter._service else ():
-        found.update({(one.code, None): one.text for one in snapshot.diagnoses if one.severity != INFO})
-        found.update({(one.pattern, one.operator): one.text for one in snapshot.detection.standing})
-    return found
+    snapshots = exporter._service.snapshots() if exporter._service else ()
+    found = (one for snapshot in snapshots for one in snapshot.diagnoses if one.severity != INFO)
+    return {(one.code, one.evidence.get("operator")): one.text for one in found}
 
 
 def _announce(exporter: Exporter, known: set[tuple[str, str | None]], began: float, ended: threading.Event) -> None:

@@ -12,10 +12,10 @@ from itertools import cycle
 
 from ..errors import InputError, printable
 from ..log import logger
-from ..model.report import Report
+from ..model.report import Comparison, Profile, Report
 from ..report.compare import are_alike, compare
 from ..report.output import FORMATS, format_of, render, write_report
-from ..saved.inputs import GZIP_CUT, is_symbol, load_profiles, load_symbol
+from ..saved.inputs import GZIP_CUT, is_symbol, load_report, load_symbol
 from ..saved.table import ROWS_MISSING
 from ..saved.trace import NO_END
 
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fail-over",
         type=_ratio,
         metavar="RATIO",
-        help="exit with 1 if the step, the total or an operator's call grew more than this: 1.2 or 20%%",
+        help="exit with 1 if a typical step, or else the total time, grew more than this: 1.2 or 20%%",
     )
 
 
@@ -64,21 +64,25 @@ def _report(arguments: argparse.Namespace) -> int:
     symbol = arguments.symbol or next((file for file in arguments.files if file not in files), None)
     nodes = load_symbol(symbol) if symbol else None
     for_page = (arguments.format or format_of(arguments.output or "")) == "html"
-    report = Report(profiles=[profile for file in files for profile in load_profiles(file, nodes, for_page)])
+    loaded = [(file, load_report(file, nodes, for_page)) for file in files]
+    named = [one for file, own in loaded for one in _named(file, own)]
+    report, pairs = Report(profiles=[profile for _, profile in named]), []
+    saved = [one for _, own in loaded for one in own.comparisons]
     if arguments.against:
-        olds = load_profiles(arguments.against)
-        if len(olds) not in (1, len(report.profiles)):
+        olds = _named(arguments.against, load_report(arguments.against))
+        if len(olds) not in (1, len(named)):
             raise InputError(
-                f"{arguments.against}: it holds {len(olds)} profiles, to compare with {len(report.profiles)}. "
+                f"{arguments.against}: it holds {len(olds)} profiles, to compare with {len(named)}. "
                 "Give one old profile, or one for each new one."
             )
-        for new, old in zip(report.profiles, olds * len(report.profiles)):
-            report.comparisons.append(compare(new, old, arguments.fail_over))
-            new.warnings += [f"In {old.source}: {warning}" for warning in old.warnings]
-    elif len(report.profiles) == 2 and (are_alike(*report.profiles) or (arguments.fail_over and len(files) == 1)):
-        report.comparisons.append(compare(report.profiles[1], report.profiles[0], arguments.fail_over))
+        pairs = list(zip(named, cycle(olds)))
+    elif saved and not arguments.fail_over:
+        report.comparisons = saved
+    elif len(named) == 2 and (are_alike(*report.profiles) or (arguments.fail_over and len(files) == 1)):
+        pairs = [(named[1], named[0])]
     elif arguments.fail_over:
         raise InputError("--fail-over needs --against OLD, the profile to compare with, or two tables in one input.")
+    report.comparisons += [compare(new, old, arguments.fail_over, (a, b)) for (a, new), (b, old) in pairs]
     if arguments.output:
         write_report(report, arguments.output, arguments.format, arguments.top)
     else:
@@ -86,28 +90,41 @@ def _report(arguments: argparse.Namespace) -> int:
         for_terminal = arguments.format in (None, "text")
         sys.stdout.buffer.write(text.encode(sys.stdout.encoding if for_terminal else "utf-8", "replace"))
         sys.stdout.flush()
-    slower = [change for item in report.comparisons for change in item.changes if change.regression]
-    for change in slower:
-        print(f"mxnet-exporter: {change.name!r} takes {change.ratio:.2f}x as long per call", file=sys.stderr)
-    grown = [item for item in report.comparisons if item.regression]
-    if arguments.fail_over and not slower:  # a total means nothing where rows are missing
-        _refuse_to_vouch_for_a_part(report)
-    for item in grown:
-        print(f"mxnet-exporter: {printable(item.text)}", file=sys.stderr)
-    return 1 if slower or grown else 0
+    return _verdict(report.comparisons) if arguments.fail_over else 0
 
 
-def _refuse_to_vouch_for_a_part(report: Report) -> None:
-    for profile, comparison in zip(report.profiles, cycle(report.comparisons)):
-        warnings = " ".join(profile.warnings)
-        if ROWS_MISSING in warnings:
-            raise InputError("a table has rows missing, so --fail-over cannot vouch for it. Give the whole table.")
-        absent = [change.name for change in comparison.changes if not (change.new_calls and change.old_calls)]
-        if absent and (NO_END in warnings or GZIP_CUT in warnings):
-            raise InputError(
-                f"{absent[0]!r} is in only one profile, and one is cut short, so --fail-over cannot vouch for it. "
-                "Give whole files."
-            )
+def _named(file: str, report: Report) -> list[tuple[str, Profile]]:
+    """A saved report calls each of its profiles only by its rank."""
+    name = "standard input" if file == "-" else file.encode(errors="replace").decode()
+    own = name if len(report.profiles) == 1 else None
+    is_bare = [one.live is not None and one.source == f"rank {one.live.rank}" for one in report.profiles]
+    return [(own or f"{name} {one.title}" if bare else one.title, one) for one, bare in zip(report.profiles, is_bare)]
+
+
+def _verdict(comparisons: list[Comparison]) -> int:
+    for comparison in comparisons:
+        _refuse_to_vouch_for_a_part(comparison)
+    for comparison in (one for one in comparisons if one.regression):
+        lines = [
+            f"{one.name!r} takes {one.ratio:.2f}x as long per call"
+            for one in comparison.changes
+            if one.regression and one.ratio and not comparison.layers
+        ]
+        for line in (*lines, comparison.text):
+            print(f"mxnet-exporter: {printable(line)}", file=sys.stderr)
+    return 1 if any(one.regression for one in comparisons) else 0
+
+
+def _refuse_to_vouch_for_a_part(comparison: Comparison) -> None:
+    warnings = " ".join(comparison.warnings)
+    if ROWS_MISSING in warnings:
+        raise InputError("a table has rows missing, so --fail-over cannot vouch for it. Give the whole table.")
+    absent = [change.name for change in comparison.changes if not (change.new_calls and change.old_calls)]
+    if absent and (NO_END in warnings or GZIP_CUT in warnings):
+        raise InputError(
+            f"{absent[0]!r} is in only one profile, and one is cut short, so --fail-over cannot vouch for it. "
+            "Give whole files."
+        )
 
 
 def _check(arguments: argparse.Namespace) -> None:

@@ -4,7 +4,7 @@ import json
 import os
 import time
 from contextlib import suppress
-from typing import Any, Dict
+from typing import Any, Dict, List, Optional, Tuple
 
 import psutil
 
@@ -14,9 +14,9 @@ from ..job.health import Part
 from ..log import warn
 from .gpus import Gpus
 from .process import Process
-from .stacks import stacks_of
+from .stacks import Sampling, py_spy, stacks_of
 
-_MOST_WORKERS = 16
+_MOST_WORKERS, _TIMES_GIVEN = 16, 3
 _SECONDS_BETWEEN_STACKS = 8.0
 
 
@@ -29,6 +29,9 @@ class Host:
         self._part, self._asked = Part("process", warn), None
         self._stacks: Dict[int, Dict[str, str]] = {}
         self._stacks_at = -_SECONDS_BETWEEN_STACKS
+        self._sampling: Optional[Sampling] = None
+        self._samplings_asked, self._samples_left = 0, 0
+        self._samples: List[Tuple[int, str]] = []
         self.gpus = Gpus(self._number, status.get("gpu_variables", {}), self._answer if directory else None)
 
     def read(self, status: Dict[str, Any], requests: Dict[str, Any]) -> Dict[str, Any]:
@@ -60,7 +63,17 @@ class Host:
         wanted += workers[:_MOST_WORKERS] if requests.get("workers_stacks") else []
         if set(wanted) != set(self._stacks) or time.monotonic() - self._stacks_at > _SECONDS_BETWEEN_STACKS:
             self._stacks, self._stacks_at = stacks_of(wanted) if wanted else {}, time.monotonic()
-        reading["stacks"] = self._stacks
+        reading["stacks"], reading["samples"] = self._stacks, self._sample(requests.get("samplings", 0))
+
+    def _sample(self, asked: int) -> List[Tuple[int, str]]:
+        """Only from outside: the job must get no child that it did not start. A result is given several times."""
+        if asked > self._samplings_asked and not self._sampling and self._number != os.getpid() and py_spy():
+            self._samplings_asked, self._sampling = asked, Sampling(self._number)
+        samples = self._sampling.result() if self._sampling else None
+        if samples is not None:
+            self._sampling, self._samples, self._samples_left = None, samples, _TIMES_GIVEN
+        self._samples_left -= 1
+        return self._samples if self._samples_left >= 0 else []
 
     def _answer(self) -> None:
         path = os.path.join(self._directory, layout.QUESTION)
@@ -73,3 +86,5 @@ class Host:
 
     def close(self) -> None:
         self.gpus.close()
+        if self._sampling:
+            self._sampling.close()

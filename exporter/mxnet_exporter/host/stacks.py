@@ -2,16 +2,22 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
-from typing import Any, Dict, Sequence
+from collections import Counter
+from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 from ..job.masking import masked
 
 _PATIENCE_SECONDS = 5.0
 _MOST_CHARACTERS = 20_000
+_SAMPLED_SECONDS, _SAMPLES_A_SECOND, _MOST_STACKS = 2, 100, 60
+_SAMPLED_FRAME = re.compile(r"([^;]+?) \(([^;]*):(\d+)\)(?=;| \d+$)")
+_HELPING = re.compile(r"/mxnet/operator\.py|_worker_fn|prefetch_func")
 _FORBIDDEN = "reading it is forbidden. Allow ptrace, in a container with the capability SYS_PTRACE"
 
 
@@ -64,3 +70,32 @@ def _text(thread: Dict[str, Any]) -> str:
     return (
         f"{'Current thread' if thread.get('owns_gil') else 'Thread'} {name} (most recent call first):\n{''.join(lines)}"
     )
+
+
+class Sampling:
+    """A few seconds of the stacks of a process and its children. The GIL has no say in when they are taken."""
+
+    def __init__(self, process: int) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        options = f"--nonblocking --idle --subprocesses --full-filenames -f raw -o /dev/fd/{self._file.fileno()}"
+        command = f"record {options} -d {_SAMPLED_SECONDS} -r {_SAMPLES_A_SECOND} --pid {process}".split()
+        quiet: Dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        self._spy = subprocess.Popen([py_spy(), *command], pass_fds=[self._file.fileno()], **quiet)
+
+    def result(self) -> Optional[List[Tuple[int, str]]]:
+        """Once it has ended: how often each stack of a helper was seen, and its text."""
+        if self._spy.poll() is None:
+            return None
+        counts: "Counter[str]" = Counter()
+        with self._file:
+            for line in filter(_HELPING.search, self._file.read().decode(errors="replace").splitlines()):
+                frames, count = _SAMPLED_FRAME.findall(line)[::-1], line.rpartition(" ")[2]
+                outermost = max((at for at, frame in enumerate(frames) if _HELPING.search(" ".join(frame))), default=0)
+                lines = (f'  File "{file}", line {at} in {name}\n' for name, file, at in frames[: outermost + 1])
+                counts["".join(lines)] += int(count) if count.isdigit() else 0
+        return [(count, masked(text[:_MOST_CHARACTERS])) for text, count in counts.most_common(_MOST_STACKS)]
+
+    def close(self) -> None:
+        self._spy.kill()
+        self._spy.wait()
+        self._file.close()

@@ -35,6 +35,13 @@ class Frame(NamedTuple):
 Stack = Tuple[Frame, ...]  # innermost first
 
 
+class ForLoop(NamedTuple):
+    line: int
+    start: int  # this and the next two are offsets. Before the body, it takes its next item.
+    body: int
+    end: int
+
+
 @lru_cache(maxsize=2048)
 def origin_of(module: str, file: str) -> int:
     package = module.partition(".")[0]
@@ -58,21 +65,26 @@ def facts_of(frame: Frame) -> Tuple[Any, ...]:
     """As events.py lists them. The reader cannot see the code itself."""
     code, offset, line, module = frame
     origin, names = origin_of(module, code.co_filename), code.co_names
-    loops, asking = _outline(code) if origin != OURS else ({}, set())
-    place = code.co_filename, line, code.co_name, module, origin, code.co_firstlineno, offset, loops.get(offset)
-    is_loader = code.co_name in _FETCHING and code in _loaders_methods()
-    return (*place, bool(code.co_flags & inspect.CO_GENERATOR), "next" in names, line in asking, is_loader)
+    loops, asking = _outline(code) if origin != OURS else ([], set())
+    around = [loop for loop in loops if loop.start <= offset < loop.end]
+    loop_end = next((loop.end for loop in around if offset < loop.body), None)
+    place = code.co_filename, line, code.co_name, module, origin, code.co_firstlineno, offset, loop_end
+    is_generator, is_loader = (
+        code.co_flags & inspect.CO_GENERATOR,
+        code.co_name in _FETCHING and code in _loaders_methods(),
+    )
+    return (*place, bool(is_generator), "next" in names, line in asking, is_loader, around[-1] if around else None)
 
 
 @lru_cache(maxsize=256)
-def _outline(code: CodeType) -> Tuple[Dict[int, int], Set[int]]:
-    """From the instruction at which each `for` takes its next item, to the loop's end; and the lines with `input`."""
-    loops: Dict[int, int] = {}
+def _outline(code: CodeType) -> Tuple[List[ForLoop], Set[int]]:
+    """Its `for` loops, an outer one before those in it; and its lines with `input`."""
+    loops: List[ForLoop] = []
     asking, first, line, lines = set(), 0, 0, dict(dis.findlinestarts(code))
     for one in dis.get_instructions(code):
         line = lines.get(one.offset) or line
         if one.opname == "FOR_ITER":  # a frame may stand at a long jump's prefix, or in Python 3.12 just behind
-            loops.update(dict.fromkeys(range(first, one.offset + 3), one.argval))
+            loops.append(ForLoop(line, first, one.offset + 3, one.argval))
         if one.opname in ("LOAD_NAME", "LOAD_GLOBAL") and one.argval == "input":
             asking.add(line)
         if one.opname != "EXTENDED_ARG":
@@ -98,6 +110,13 @@ def stack_of(frame: Optional[FrameType]) -> Stack:
         frames.append(frame_of(frame))
         frame = frame.f_back
     return tuple(frames)
+
+
+def caller_of(frame: FrameType) -> FrameType:
+    """The innermost frame that is neither MXNet's nor ours."""
+    while frame.f_back and origin_of(str(frame.f_globals.get("__name__")), frame.f_code.co_filename) in (MXNET, OURS):
+        frame = frame.f_back
+    return frame
 
 
 def stacks_of(thread: Optional[int] = None) -> Dict[int, Stack]:

@@ -6,7 +6,7 @@ import socket
 import sys
 from contextlib import suppress
 from types import CodeType
-from typing import Any, List, Set
+from typing import Any, List, Optional, Set, Tuple
 
 from . import launcher
 from .frames import stack_of
@@ -17,7 +17,7 @@ _LIBC = ctypes.PyDLL(None)  # keeps the GIL, which costs less than to take it ba
 _MOST_DESCRIPTORS, _MOST_WORKERS = 256, 256
 _FIRST_CLIENT_PORT = 32768
 
-_OF_THE_PROCESS, _OF_THE_THREAD, _PEAK_KILOBYTES, _SLEEPS, _FILE_SIZE = 0, 1, 4, 16, 1
+_OF_THE_PROCESS, _OF_THE_THREAD, _PEAK_KILOBYTES, _SLEEPS, _FILE_SIZE, _OPEN_FILES = 0, 1, 4, 16, 1, 7
 _Usage, _getrusage = ctypes.c_long * 18, _LIBC.getrusage
 
 
@@ -28,11 +28,31 @@ def _usage(whose: int, place: int) -> int:
     return int(usage[place])
 
 
+def _limit(resource: int) -> int:
+    limits = (ctypes.c_ulong * 2)()
+    _LIBC.getrlimit(resource, limits)
+    return int(limits[0])
+
+
 def largest_file() -> int:
     """As `ulimit -f` sets it."""
-    limits = (ctypes.c_ulong * 2)()
-    _LIBC.getrlimit(_FILE_SIZE, limits)
-    return int(limits[0])
+    return _limit(_FILE_SIZE)
+
+
+def full_descriptors() -> Optional[Tuple[int, str]]:
+    """If nearly all are taken: their limit, and what most of them hold. The lowest free number is taken first."""
+    limit = _limit(_OPEN_FILES)
+    if not (_held_by(limit * 19 // 20) or _held_by(limit * 19 // 20 - 1)):
+        return None
+    kinds = [_held_by(limit * at // 32) for at in range(32)]
+    return (limit, max(kinds, key=kinds.count)) if kinds.count("") < 4 else None
+
+
+def _held_by(descriptor: int) -> str:
+    with suppress(OSError):
+        path = os.readlink(f"/proc/self/fd/{descriptor}")
+        return "arrays" if path.startswith("/dev/shm/mx_") else "files" if path[0] == "/" else "sockets or pipes"
+    return ""
 
 
 def peak_kilobytes() -> int:
@@ -117,7 +137,17 @@ def is_loader_worker() -> bool:
     return any(one.module == "mxnet.gluon.data.dataloader" and one.code.co_name == "worker_loop_v1" for one in stack)
 
 
-def workers() -> List[int]:
+def _children() -> List[Any]:
     """psutil would scan every process on the host, and active_children() would reap the script's."""
     children = list(getattr(sys.modules.get("multiprocessing.process"), "_children", ()))
-    return sorted(popen.pid for popen in (child._popen for child in children) if popen)[:_MOST_WORKERS]
+    return [popen for popen in (child._popen for child in children) if popen]
+
+
+def workers() -> List[int]:
+    return sorted(popen.pid for popen in _children())[:_MOST_WORKERS]
+
+
+def poll_workers() -> None:
+    """At the end, when multiprocessing is about to do the same. A worker's death may be what the script failed of."""
+    for popen in _children():
+        popen.poll()

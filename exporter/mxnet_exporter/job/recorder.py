@@ -9,7 +9,7 @@ from typing import Any, Callable, Deque, Dict, Optional, Sequence, Set, Tuple
 
 from .events import Events, Facts
 from .faults import ours, suppress_ours
-from .frames import Stack, stack_of
+from .frames import Frame, Stack, stack_of
 from .health import Part
 from .marks import Handle, Marks
 from .native import BLOCKS, DEPTH, FRESH, LOOK_UP, PASS, Portable
@@ -23,11 +23,11 @@ _MOST_PASSES, _MOST_PHASES = 2000, 16
 
 
 class Thread:
-    __slots__ = ("awaited", "depth", "hints", "id", "in_network", "loading", "opens_scope", "words")
+    __slots__ = ("awaited", "depth", "hints", "id", "in_network", "loading", "opens_scope", "sets_up", "words")
 
     def __init__(self, words: memoryview) -> None:
         self.id, self.words, self.depth = get_ident(), words, 0
-        self.in_network = self.opens_scope = False
+        self.in_network = self.opens_scope = self.sets_up = False
         self.loading = False  # a block that is called meanwhile is a transform
         self.hints: Tuple[int, ...] = ()
         self.awaited: Sequence[Handle] = ()  # the outputs of its latest inference, until it has waited for one
@@ -50,7 +50,8 @@ class Recorder:
         self.on_symbol: Optional[Callable[[Any, bool], None]] = None  # where the layers come from a symbol instead
         self.phase: Optional[str] = None
         self.read = VALUES_READ  # how far the results of the latest pass have been read
-        self.reads = self.passes_without_room = 0
+        self.reads = self.scopes = self.passes_without_room = 0
+        self.not_finite: Set[Frame] = set()  # the lines whose latest scalar was NaN or infinite
         self.ends = 0  # events so far that may have ended a step
         self.latest_weights: Callable[[], Sequence[Handle]] = tuple  # of the network that was called last
         self.wanted: Set[str] = set()  # the kinds of site that are yet to be seen in this tick
@@ -68,6 +69,10 @@ class Recorder:
         if self.flags[LOOK_UP]:
             self.look_up(False)
         return self.events.note(facts, start, end) if self.events else 0
+
+    def note_now(self, *facts: Any) -> None:
+        now = monotonic()
+        self.note(facts, now, now)
 
     def begin_work(self, thread: Thread, facts: Facts) -> None:
         """A pass which shows that this process is more than a helper."""

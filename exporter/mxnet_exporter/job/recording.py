@@ -23,6 +23,7 @@ from .import_hook import OnMxnetImport
 from .native import FORKED, LOOK_UP
 from .recorder import OTHER_PASS, TRAINING_PASS, UPDATE, Recorder
 from .sampler import Sampler
+from .surroundings import surroundings
 from .tape import Tape
 from .threads import OURS, patcher, refusal
 from .ticks import Ticks, note_threads, python_threads
@@ -79,7 +80,7 @@ class Recording:
         self._sampler: Optional[Sampler] = None
         self._ticks: Optional[Ticks] = None
         self._import_hook: Optional[OnMxnetImport] = None
-        self._is_closed = False
+        self._is_closed = self._has_noted_surroundings = False
         self._typed: object = None
 
     def start(self, is_late: bool, waits_for_work: bool = False) -> None:
@@ -140,7 +141,7 @@ class Recording:
         self._facts.update(began=time.monotonic(), started=time.time(), waited_for_work=with_totals)
         self._facts.update(rank=launcher.rank(os.environ), is_kvstore_worker=launcher.is_kvstore_worker(os.environ))
         self._destination.open(self.tape, with_totals, self.id, self._describe)
-        events, sampling = Events(self.tape), self.part("parts")
+        events, sampling, self._has_noted_surroundings = Events(self.tape), self.part("parts"), False
         if self.tape.sizes.segment_bytes < _ROOM_FOR_STACKS:
             sampling.failed("the tape is too small for stacks. Raise spool_limit, or make room on its disk", True)
         self._ticks = Ticks(self.tape, self._native.library, recorder, self.options["interval"])
@@ -165,6 +166,7 @@ class Recording:
             "is_distributed": launcher.is_distributed(os.environ),
             "is_disposable": bool(getattr(process.as_multiprocessing_has_it(), "daemon", False)),
             "workers": process.workers(),
+            "full_descriptors": process.full_descriptors(),
             "gpu_variables": {name: os.environ[name][:1000] for name in _GPU_VARIABLES if name in os.environ},
             "passes_without_room": self.recorder.passes_without_room,
             "parts": {name: part.report() for name, part in list(self._parts.items())},
@@ -227,6 +229,9 @@ class Recording:
             self.part("steps").dropped, self._facts["cuda"] = events.dropped, self._cuda.devices()
             while self._messages:
                 events.note_now("message", self._messages.popleft())
+            if self.attachment and sampling.on and (is_flush or not self._has_noted_surroundings):
+                self._has_noted_surroundings = True
+                events.note_now("surroundings", *surroundings())
             self._describe()
             ticks.note(events, sampling.on, sampler.cpu_seconds, is_flush)
             if library:  # it ends as after stop(), so that a sidecar does not take it for dead
@@ -239,6 +244,7 @@ class Recording:
 
     def _follow(self, requests: Dict[str, Any], events: Events, sampler: Sampler) -> None:
         events.keep_from, sampler.need = int(requests.get("keep_from", 0)), float(requests.get("need", 1))
+        sampler.wants_helpers = bool(requests.get("helpers"))
         for part in list(self._parts.values()):
             part.review()
         for part, tick in self.attachment.tickers if self.attachment else ():
@@ -279,6 +285,7 @@ class Recording:
                     if isinstance(error, Exception) and self.part("parts").on:
                         note_threads(events)
                         note_exception(events, error)
+                        process.poll_workers()
                     elif not failed:
                         self._let_queued_work_finish()
                 self.flush(_LAST_DRAIN_SECONDS if profiling else _LAST_TICK_SECONDS, is_last=True)

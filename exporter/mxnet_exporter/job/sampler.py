@@ -24,6 +24,7 @@ _LATE_SECONDS, _DELAY_SECONDS = 0.0007, 1.0
 _ONE_WAIT = (2, 3)  # sleeps, with the timer's. After more, the GIL was let go often and we lost the races for it.
 _CORES = os.cpu_count() or 1
 _SET_NAME = 15
+_HELPING = ("mxnet.operator", "mxnet.io", "mxnet.gluon.data")
 _HOLDING_GIL, _RELEASING_GIL = ctypes.PyDLL(None), ctypes.CDLL(None)
 
 
@@ -38,7 +39,8 @@ class Sampler:
         tick: Callable[[bool], None],
         tick_is_due: Callable[[float], float],
     ) -> None:
-        self.need = 1.0  # the reader asks for less where timers explain most of the time, and for none in a server
+        self.need = 1.0  # the reader asks for less where timers explain most of the time
+        self.wants_helpers = False  # the stacks of other threads that work for MXNet, as a custom operator's does
         self.cpu_seconds, self.native_id = 0.0, 0
         self._native, self._recorder, self._part = native, recorder, part
         self._tick, self._tick_is_due = tick, tick_is_due
@@ -119,11 +121,15 @@ class Sampler:
             events.note_now("site", kind, thread, stack)
 
     def _sample(self, events: Events, loop: Tuple[int, bytes], due: float, waited_for_gil: bool) -> None:
-        now, stack = time.monotonic(), stacks_of(loop[0])[loop[0]]
+        now, stacks = time.monotonic(), stacks_of(None if self.wants_helpers else loop[0])
+        stack = stacks.pop(loop[0], ())
         # After a whole turn the GIL is taken from its holder, whose stack is then the true one.
         was_held_up = waited_for_gil and _LATE_SECONDS < now - due < sys.getswitchinterval()
         moment = due if was_held_up else now
         events.note(("sample", stack, self._is_blocked(loop[1]), was_held_up), moment, moment)
+        for other in stacks.values():
+            if any(frame.module.startswith(_HELPING) for frame in other):
+                events.note(("helper", other), now, now)
 
     def _next_gap(self) -> float:
         if not (self._loop and self.need):

@@ -85,6 +85,7 @@ class Kernel(Struct):
     device: Optional[str] = None
     function: str = ""  # `name`, readable
     label: str = ""  # with what tells it from others of that function
+    share: Optional[float] = None  # of the time in all kernels
 
 
 class Copy(Struct):
@@ -93,6 +94,11 @@ class Copy(Struct):
     total_seconds: Optional[float]
     bytes: Optional[int] = None
     reasons: Dict[str, int] = {}  # the bytes, by why they moved
+    elapsed_seconds: Optional[float] = None  # in which any was under way, if that is known: they may overlap
+
+    @property
+    def seconds(self) -> float | None:
+        return self.total_seconds if self.elapsed_seconds is None else self.elapsed_seconds
 
 
 class Allocation(Struct):

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from .records import Allocation, Copy, Kernel
 from .views import Views
+from .window import Surroundings
 
 REPORT_VERSION = 1
 LASTING, INTERMITTENT, LARGER_INPUT, SPIKE = "lasting", "intermittent", "larger_input", "spike"
@@ -15,6 +16,8 @@ DRIFT, DENORMALS, OUT_OF_MEMORY = "drift", "denormals", "out_of_memory"
 HANG, CRASH = "hang", "crash"
 CODES = {LASTING: "slowdown", DRIFT: DRIFT, INTERMITTENT: "spikes", SPIKE: "spikes", LARGER_INPUT: LARGER_INPUT}
 INFO, WARNING, CRITICAL = "info", "warning", "critical"
+# What a warning is about.
+OPERATORS, PERCENTILES, MEMORY, COPIES, LAYERS = "operators", "percentiles", "memory", "copies", "layers"
 
 
 class Anomaly(Struct):
@@ -51,6 +54,11 @@ class Diagnosis(Struct):
     share: Optional[float] = None  # of wall time
     where: Optional[str] = None
     evidence: Dict[str, Any] = {}
+
+    @property
+    def sentences(self) -> str:
+        """It has no advice where none is known to apply."""
+        return f"{self.text} {self.advice}".rstrip()
 
 
 class Exhaustion(Struct):
@@ -138,6 +146,37 @@ class Phase(Struct):
     parts: Dict[str, float] = {}  # seconds, which add up to the total
 
 
+class TypicalStep(Struct):
+    """Of one phase, or the inference of one model, once it has warmed up."""
+
+    phase: str
+    steps: int
+    seconds: float
+    low_seconds: float  # this and the next bound the middle half of the stretches of the run
+    high_seconds: float
+    warm_up_steps: int
+    warm_up_seconds: float
+
+
+class HotLine(Struct):
+    file: str
+    line: int
+    function: str
+    share: float  # of the loop's time, without waits for the engine or for peers
+    parts: Dict[str, float] = {}  # shares too, with those waits
+    within: Optional[str] = None  # a loader or a custom operator that the loop waits for
+    is_exact: bool = True  # or else the time was spent just before this line
+
+
+class RunRecord(Surroundings):
+    started: Optional[float] = None
+    cores: Optional[float] = None
+    gpus: List[str] = []
+    batch_shapes: Dict[str, str] = {}  # by phase
+    hybridized: Optional[str] = None  # yes, no or partly
+    starved_share: Optional[float] = None  # of the time, for which it waited for a core
+
+
 class Model(Struct):
     """A network's calls outside training."""
 
@@ -171,6 +210,11 @@ class GraphNode(Struct):
     forward_exact: Optional[bool] = None  # it may be so where the backward time is not
     by_device: Dict[str, DeviceShare] = {}  # for a layer that runs on several
     fused: List[str] = []  # the layers that MXNet runs as this one kernel
+    forward_flops: Optional[float] = None  # a multiplication and an addition count as two
+    backward_flops: Optional[float] = None
+    flops_per_second: Optional[float] = None
+    bytes_per_second: Optional[float] = None  # of its inputs and outputs, for a layer without FLOPs
+    spare_seconds: Optional[float] = None  # what it would save at the best rates that its device reaches in this job
 
 
 class GraphMemory(Struct):
@@ -238,6 +282,16 @@ class Profile(Struct):
     models: List[Model] = []
     incomplete: bool = False  # rows are missing, so nothing can be said to dominate
     views: Optional[Views] = None
+    run: Optional[RunRecord] = None
+    typical_steps: List[TypicalStep] = []
+    hot_lines: List[HotLine] = []
+    elapsed_by_kind: Dict[str, float] = {}  # in which any call of that kind was under way, where there are copies
+    warning_topics: Dict[str, str] = {}  # for each warning that is about some figures only
+
+    def warn(self, text: str, topic: str = "") -> None:
+        self.warnings.append(text)
+        if topic:
+            self.warning_topics[text] = topic
 
     @property
     def title(self) -> str:
@@ -257,6 +311,33 @@ class Change(Struct):
     added_seconds: Optional[float] = None  # to the total, with the old run scaled to the new one's length
 
 
+class Difference(Struct):
+    what: str
+    old: Optional[str]
+    new: Optional[str]
+
+
+class PhaseChange(Struct):
+    phase: str
+    old_seconds: float  # of a typical step
+    new_seconds: float
+    is_beyond_noise: bool
+    regression: bool = False
+    old_warm_up_seconds: Optional[float] = None
+    new_warm_up_seconds: Optional[float] = None
+
+
+class LayerChange(Struct):
+    """Seconds in a step, also for the optimizer and for the loop's parts other than the engine."""
+
+    name: str
+    operator: Optional[str]
+    old_seconds: Optional[float]
+    new_seconds: Optional[float]
+    added_seconds: float
+    regression: bool = False
+
+
 class Comparison(Struct):
     old: str
     new: str
@@ -266,8 +347,12 @@ class Comparison(Struct):
     scale: float = 1.0
     old_step_seconds: Optional[float] = None
     new_step_seconds: Optional[float] = None
-    regression: bool = False  # of the total or the step
+    regression: bool = False  # of a step; or of the total, where steps are unknown
     text: str = ""
+    differences: List[Difference] = []  # in what was run
+    phases: List[PhaseChange] = []
+    layers: List[LayerChange] = []
+    warnings: List[str] = []
 
 
 class Report(Struct):

@@ -18,11 +18,16 @@ def without_ours(text: str) -> str:
     return "\n".join(_OURS.sub("", f"{one.strip()}\n") for one in threads if one.strip())
 
 
+def frames_in_text(text: str) -> list[Place]:
+    return [Place(file, int(line), function) for file, line, function in _FRAME.findall(text)]
+
+
+def is_users(place: Place) -> bool:
+    return not _LIBRARY.search(place.file)
+
+
 def place_in_text(text: str) -> Place | None:
     """The user's innermost line, in the thread that crashed or else the oldest one, which comes last."""
     threads = text.split("\n\n")[::-1]
-    for thread in sorted(threads, key=lambda thread: not thread.startswith("Current")):
-        for file, line, function in _FRAME.findall(thread):
-            if not _LIBRARY.search(file):
-                return Place(file, int(line), function)
-    return None
+    ordered = sorted(threads, key=lambda thread: not thread.startswith("Current"))
+    return next((place for thread in ordered for place in frames_in_text(thread) if is_users(place)), None)

@@ -24,6 +24,7 @@ class Place(Struct, gc=False):
     has_node: bool = True  # or else it stands for all the operator's calls that have none
     position: Optional[int] = None  # in a profiler's trace: among the operator's calls in a step
     positions: int = 0
+    is_python: bool = False
 
 
 class Use(Struct, gc=False):
@@ -36,6 +37,7 @@ class Use(Struct, gc=False):
     dtype: str = ""
     is_sparse: bool = False
     is_clocked: bool = True  # its stalls are measured
+    made_dense: str = ""  # the shape of a sparse input that the operator was given a dense copy of
 
 
 class SlowCall(Struct, gc=False):

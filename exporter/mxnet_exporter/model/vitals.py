@@ -6,7 +6,7 @@ These are part of the window's stored format.
 from __future__ import annotations
 
 import os
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Tuple
 
 from msgspec import Struct, field
 
@@ -14,9 +14,9 @@ DATA, ENGINE, NETWORK, SAVE, DISPATCH, PYTHON, IDLE, GC, UNKNOWN = PARTS = (
     *("data", "engine", "network", "save", "dispatch", "python", "idle", "gc", "unknown"),
 )
 # How a part was spent, where that changes the advice.
-IN_A_READ, IN_A_NETWORK = "read", "network"
+IN_A_READ, IN_A_NETWORK, IN_A_HYBRID_BLOCK = "read", "network", "hybrid"
 JUST_BEFORE = "before"  # its place is where Python, which had held the GIL until then, next called MXNet
-LOADER, LOADER_WORKERS, ITERATOR = "loader", "workers", "iterator"
+LOADER, LOADER_WORKERS, ITERATOR, IMAGE_ITER, PREFETCHED = "loader", "workers", "iterator", "images", "prefetched"
 HOST, WORKERS = "host", "workers"  # whose memory it is, beside each GPU's
 
 MOST_STACK_CHARACTERS = 60_000
@@ -37,12 +37,44 @@ class Use(Struct, frozen=True, array_like=True, gc=False):
     part: str
     place: Optional[Place] = None
     manner: str = ""
+    loop: Optional[Place] = None  # the innermost `for` that it is in, if that is inside a step
+    is_recorded: bool = False  # autograd may record it, so that the backward pass has its part too
 
 
 class Spent(Struct, array_like=True, gc=False):
     phase: str
     use: Use
     seconds: float
+
+
+class Helper(Struct, frozen=True):
+    """A line that the loop waits for, in a loader's worker or thread (DATA), or in a custom operator (ENGINE)."""
+
+    use: Use
+    share: float  # of the time of all the helpers of its part
+
+
+class Setup(Struct):
+    """A network was loaded, bound or compiled."""
+
+    what: str
+    place: Optional[Place]
+    seconds: float
+
+
+class NotFinite(Struct):
+    """A line's scalar has been NaN or infinite at every read for so long."""
+
+    place: Optional[Place]
+    reads: int
+    passes: int
+    seconds: float
+
+
+class WorkerDeath(Struct):
+    signal: int  # of the latest
+    count: int
+    elapsed: float
 
 
 class Lag(Struct):
@@ -120,4 +152,11 @@ class Vitals(Struct, omit_defaults=True):
     standstill: Optional[Standstill] = None
     missing_updates: Optional[MissingUpdates] = field(default=None, name="drought")
     ending: Optional[Ending] = None
+    helpers: List[Helper] = []
+    setups: List[Setup] = []  # in this window
+    not_finite: Optional[NotFinite] = None
+    kept_graph: Optional[List[Place]] = None  # as a census ends: the line that feeds a graph from step to step, if any
+    worker_death: Optional[WorkerDeath] = None
+    full_descriptors: Optional[Tuple[int, str]] = None  # their limit, and what most of them hold
+    longest_weights: Dict[str, List[int]] = {}
     was_interrupted: bool = False  # by Ctrl-C

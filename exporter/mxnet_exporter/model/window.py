@@ -52,6 +52,17 @@ class RunInfo(Struct):
     former_rank: Optional[str] = None
 
 
+class Surroundings(Struct):
+    """What was run, and on what."""
+
+    command: str = ""  # with credentials masked
+    host: str = ""
+    cpu: str = ""
+    versions: Dict[str, str] = {}
+    variables: Dict[str, str] = {}  # MXNet's, OpenMP's and those of the math libraries
+    optimizer: Optional[str] = None
+
+
 class Step(Struct, array_like=True, gc=False):
     number: int
     phase: str
@@ -118,6 +129,22 @@ class UserValue(Struct):
     value: float
 
 
+class Work(Struct, array_like=True, frozen=True):
+    """Of one pass of a layer in a step."""
+
+    flops: Optional[float]
+    bytes: Optional[float]  # read and written
+
+
+class Table(Struct):
+    """A weight from which a layer looks up rows, and whose gradient is dense."""
+
+    shape: List[int]
+    rows_used: float  # in a step, at most
+    seconds: float  # in a step, of all the calls that go through the whole of it
+    is_shared: bool  # other operators use it too
+
+
 class Node(Struct, omit_defaults=True):
     """One operator in the network. Nodes come in an order where inputs precede a first call."""
 
@@ -137,6 +164,10 @@ class Node(Struct, omit_defaults=True):
     layout: Optional[str] = None  # of its axes, or "sparse"; None for the default
     denormal_share: Optional[float] = None  # of a sample of its weights
     calls: int = 1  # in a step
+    is_in_graph: bool = False  # hybridized, or of a symbol
+    forward_work: Optional[Work] = None
+    backward_work: Optional[Work] = None
+    table: Optional[Table] = None
 
     def memory(self) -> dict[str, int]:
         sizes = {
@@ -256,6 +287,9 @@ class Window(Struct):
     starved_share: Optional[float] = None  # of its time, of the main thread or the engine thread that waited most
     busy_threads: Optional[int] = None  # of the engine
     steps: List[Step] = []
+    finished: List[
+        Tuple[str, float]
+    ] = []  # steps that the engine is through with: the phase, and its own time for each
     undecided_from: Optional[int] = None  # the steps of this span and later ones are in a later window
     graphs: List[LayerTimes] = []
     timings: Optional[Timings] = None
@@ -274,6 +308,7 @@ class Window(Struct):
     memory_sampled: bool = False  # and so are allocations
     stays_bulked: bool = False  # some graph runs in segments even in a burst
     # The rest describes the whole run so far.
+    surroundings: Optional[Surroundings] = None
     trace_cpu_seconds: float = 0.0
     copy_bytes: Dict[str, int] = {}
     copy_reasons: Reasons = {}

@@ -23,15 +23,12 @@ _TOKEN = re.compile(
     r"|(?P<gap>(?<!\S)(?:\.{3,}|…|\[\.\.\.\]|\[snip\])(?!\S))"
 )
 _UNREAD_ROW = re.compile(r"\d\.\d{4}(?:[ \t]+\d{1,20}\.\d{4}){2}")
-_JSON_TABLE = re.compile(r'\{\s*"(?:Time|Memory)"\s*:\s*\{')
-_LONG_TEXT, _WORDS_OF_A_TABLE = 5_000_000, ("Count", "Statistics")  # a long log without them is not searched
+_JSON_TABLE = re.compile(r'\{\s*"(?:Time|Memory|Unit)"\s*:\s*\{')
 _KNOWN_SECTIONS = (*MEMORY_SECTIONS, API_SECTION, *reversed(OPERATOR_SECTIONS))
 
 
 def find_tables(text: str) -> list[Table]:
     tables: list[Table] = []
-    if len(text) > _LONG_TEXT and not any(word in text for word in _WORDS_OF_A_TABLE):
-        return tables
     for stream in _streams(_unwrap(text)):
         tables += [*_json_tables(stream), *_TableScanner(stream).scan()]
     return tables
@@ -114,14 +111,15 @@ def _salvage_json(text: str) -> Table:
     """The whole rows of a JSON table that was cut short or holds an unescaped name."""
     table = Table(rounded=True, incomplete=True)
     section = ""
-    for match in re.finditer(r'"([^"\n]{0,200})"\s*:\s*\{(?:(\s*"Count"[^{}]{0,400})\})?', text):
+    for match in re.finditer(r'"([^"\n]{0,200})"\s*:\s*\{(?:([^{}]{0,200}"Count"[^{}]{0,400})\})?', text):
         if match[2] is None:
             section = match[1]
             continue
         try:
-            count, *figures = (float(figure) for figure in re.findall(r":\s*([-+.\de]+)", match[2]))
-            add_row(table, section, match[1], int(count), figures)
-        except (ValueError, IndexError, OverflowError):
+            row = {key: float(figure) for key, figure in re.findall(r'"(\w+)"\s*:\s*([-+.\de]+)', match[2])}
+            figures = [row[key] for key in ("Total", "Min", "Max", "Avg")[section in MEMORY_SECTIONS :]]
+            add_row(table, section, match[1], int(row["Count"]), figures)
+        except (ValueError, LookupError, OverflowError):
             continue
     return table
 

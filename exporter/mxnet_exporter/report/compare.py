@@ -1,42 +1,52 @@
-"""What changed between two profiles: the step or the total, and the operators that explain it."""
+"""What changed between two profiles: their typical steps, or else their total time, and what explains it."""
 
 from __future__ import annotations
 
 from itertools import accumulate
+from typing import Iterator
 
+from ..analysis.stats.profile import warm_up_of
 from ..analysis.stats.tallies import NO_CALLS, Tally, add_to
 from ..errors import InputError
 from ..model.kinds import BOOKKEEPING
-from ..model.report import Change, Comparison, Profile
+from ..model.report import OPERATORS, Change, Comparison, LayerChange, PhaseChange, Profile
 from ..model.window import TRAIN
-from ..units import duration
+from ..units import duration, signed_duration
+from .differences import differences
+from .step_changes import has_typical_steps, layer_changes, phase_changes
 
-_SMALLEST_SHARE = 0.01  # an operator with less of the time cannot fail a comparison
+_SMALLEST_CHANGE, _EXPLAINING_SHARE = 0.01, 0.1
 _ALIKE_SHARE = 0.5
+_SHORT_OF_CORES = 0.1  # of its time
+_MOST_LAYERS = 200
 
 
-def compare(new: Profile, old: Profile, fail_over: float | None) -> Comparison:
-    """Two runs are seldom of one length, so the old one is scaled to the new one's."""
+def compare(new: Profile, old: Profile, fail_over: float | None, names: tuple[str, str] | None = None) -> Comparison:
+    """`names` are the new one's and the old one's."""
+    new_name, old_name = names or (new.title, old.title)
     after, before = _tallies(new), _tallies(old)
     if not after.keys() & before.keys():
-        raise InputError(f"{new.source} and {old.source} have no operator in common. Compare runs of one model.")
+        raise InputError(f"{new_name} and {old_name} have no operator in common. Compare runs of one model.")
+    # What a cut table lacks is neither gone nor new.
+    after = {name: tally for name, tally in after.items() if name in before or not old.incomplete}
+    before = {name: tally for name, tally in before.items() if name in after or not new.incomplete}
     scale = _length_ratio(after, before)
-    total, old_total = _seconds(after), scale * _seconds(before)
-    changes = []
-    for name in {**after, **before}:
-        now, then = after.get(name, NO_CALLS), before.get(name, NO_CALLS)
-        mean, old_mean = (tally.seconds / tally.calls if tally.calls else None for tally in (now, then))
-        ratio = mean / old_mean if mean is not None and old_mean else None
-        matters = now.seconds >= _SMALLEST_SHARE * total
-        regression = fail_over is not None and ratio is not None and ratio > fail_over and matters
-        added = now.seconds - scale * then.seconds
-        changes.append(Change(name, then.calls, now.calls, old_mean, mean, ratio, regression, added))
-    sign = 1 if total >= old_total else -1
-    changes.sort(key=lambda change: (-abs(change.added_seconds or 0), -sign * (change.added_seconds or 0)))
-    found = Comparison(old.title, new.title, changes, old_total, total, scale, _step(old), _step(new))
-    pairs = ((total, old_total), (found.new_step_seconds, found.old_step_seconds))
-    found.regression = any(fail_over and now and then and now > fail_over * then for now, then in pairs)
-    found.text = _text(found, total, old_total, scale)
+    found = Comparison(
+        old_name, new_name, _changes(after, before, scale), scale * _seconds(before), _seconds(after), scale
+    )
+    found.differences, found.phases = differences(new.run, old.run), phase_changes(new, old, fail_over)
+    for phase in found.phases:
+        if phase.phase == TRAIN:
+            found.old_step_seconds, found.new_step_seconds = phase.old_seconds, phase.new_seconds
+    if found.phases:
+        main = max(found.phases, key=lambda phase: phase.regression)
+        found.layers, found.regression = layer_changes(new, old, main.phase)[:_MOST_LAYERS], main.regression
+    else:
+        found.regression = bool(fail_over and _seconds(after) > fail_over * scale * _seconds(before))
+    if found.regression and fail_over:
+        _mark_rows(found, fail_over)
+    found.text = " ".join(_sentences(found, new, old))
+    found.warnings = list(_warnings(found, new, old))
     return found
 
 
@@ -48,6 +58,31 @@ def are_alike(one: Profile, other: Profile) -> bool:
     return is_whole and (shared[0] > _ALIKE_SHARE * _seconds(first) or shared[1] > _ALIKE_SHARE * _seconds(second))
 
 
+def _changes(after: dict[str, Tally], before: dict[str, Tally], scale: float) -> list[Change]:
+    changes, sign = [], 1 if _seconds(after) >= scale * _seconds(before) else -1
+    for name in {**after, **before}:
+        now, then = after.get(name, NO_CALLS), before.get(name, NO_CALLS)
+        mean, old_mean = (tally.seconds / tally.calls if tally.calls else None for tally in (now, then))
+        ratio = mean / old_mean if mean is not None and old_mean else None
+        added = now.seconds - scale * then.seconds
+        changes.append(Change(name, then.calls, now.calls, old_mean, mean, ratio, False, added))
+    return sorted(changes, key=lambda change: (-abs(change.added_seconds or 0), -sign * (change.added_seconds or 0)))
+
+
+def _mark_rows(found: Comparison, fail_over: float) -> None:
+    """Those that grew by more than is allowed, and explain a good part of what was lost."""
+    lost = max((one.new_seconds - one.old_seconds for one in found.phases if one.regression), default=0.0)
+    grown = [one for one in found.layers if (one.new_seconds or 0) > fail_over * (one.old_seconds or 0)]
+    for layer in grown:  # a hundred layers may have slowed alike, so each is held against the worst
+        layer.regression = layer.added_seconds >= max(
+            2 * _EXPLAINING_SHARE * grown[0].added_seconds, _SMALLEST_CHANGE * lost
+        )
+    total, old_total = found.new_seconds or 0.0, found.old_seconds or 0.0
+    for change in found.changes if total > old_total * (1 + (fail_over - 1) / 2) else ():
+        added, then = change.added_seconds or 0.0, found.scale * change.old_calls * (change.old_seconds or 0.0)
+        change.regression = added > (fail_over - 1) * then and added >= _EXPLAINING_SHARE * (total - old_total)
+
+
 def _length_ratio(after: dict[str, Tally], before: dict[str, Tally]) -> float:
     """The median ratio of the operators' calls. Those that run only at the start have few, and so little weight."""
     pairs = ((after[name].calls, before[name].calls) for name in after.keys() & before.keys())
@@ -57,31 +92,70 @@ def _length_ratio(after: dict[str, Tally], before: dict[str, Tally]) -> float:
     return min(middle, key=lambda ratio: max(ratio, 1 / ratio))
 
 
-def _text(found: Comparison, total: float, old_total: float, scale: float) -> str:
-    sentences = []
-    if found.old_step_seconds and found.new_step_seconds:
-        sentences.append(f"The step went {_movement(found.old_step_seconds, found.new_step_seconds)}.")
-    scaled = "" if scale == 1 else f", with the old run scaled by {scale:.3g} to as many calls"
-    sentences.append(f"The total time in operators went {_movement(old_total, total)}{scaled}.")
-    growth = total - old_total
-    causes = [one for one in found.changes if (one.added_seconds or 0) * growth > 0.1 * growth**2][:3]
-    if causes and abs(growth) > _SMALLEST_SHARE * old_total:
-        sentences.append(f"That comes from {'; '.join(map(_cause, causes))}.")
-    return " ".join(sentences)
+def _sentences(found: Comparison, new: Profile, old: Profile) -> Iterator[str]:
+    for phase in found.phases[:3]:
+        step = phase.phase if " " in phase.phase else f"{phase.phase} step"
+        noise = "" if phase.is_beyond_noise else ", which is within the runs' own noise"
+        kind = "A typical" if has_typical_steps(new, old) else "The mean"
+        movement = _movement(phase.old_seconds, phase.new_seconds)
+        yield f"{kind} {step} went {movement}{noise}{_per_sample(phase, new, old)}."
+    if found.phases:
+        main = max(found.phases, key=lambda phase: phase.regression)
+        growth = (main.new_seconds - main.old_seconds) * main.is_beyond_noise
+        causes = [_layer(one) for one in found.layers if _explains(one.added_seconds, growth, main.old_seconds)]
+    else:
+        total, old_total = found.new_seconds or 0.0, found.old_seconds or 0.0
+        which = "the operators that both have" if new.incomplete or old.incomplete else "operators"
+        scaled = "" if found.scale == 1 else f", with the old run scaled by {found.scale:.3g} to as many calls"
+        yield f"The total time in {which} went {_movement(old_total, total)}{scaled}."
+        causes = [_operator(one) for one in found.changes if _explains(one.added_seconds, total - old_total, old_total)]
+    if causes:
+        yield f"That comes from {'; '.join(causes[:3])}."
+    warm_ups = [sum(map(warm_up_of, profile.operators)) for profile in (old, new)]
+    if any(warm_ups) and not found.phases:
+        yield f"Cold calls are left out: they took {duration(warm_ups[0])} more then, and {duration(warm_ups[1])} now."
+
+
+def _explains(added: float | None, growth: float, whole: float) -> bool:
+    return abs(growth) > _SMALLEST_CHANGE * whole and (added or 0) * growth > _EXPLAINING_SHARE * growth**2
+
+
+def _per_sample(change: PhaseChange, new: Profile, old: Profile) -> str:
+    sizes = [
+        one.samples / one.steps for of in (old, new) for one in of.phases if one.phase == change.phase and one.samples
+    ]
+    if len(sizes) < 2 or 0.9 < sizes[1] / sizes[0] < 1.1:
+        return ""
+    movement = _movement(change.old_seconds / sizes[0], change.new_seconds / sizes[1])
+    return f", and with its other batch a sample went {movement}"
+
+
+def _warnings(found: Comparison, new: Profile, old: Profile) -> Iterator[str]:
+    """Only those that bear on the comparison."""
+    sides = (found.old, old), (found.new, new)
+    for text in dict.fromkeys(old.warnings + new.warnings):
+        names = [name for name, profile in sides if profile.warning_topics.get(text) == OPERATORS]
+        if names:
+            yield f"In {'both' if len(names) > 1 else names[0]}: {text}"
+    starved = [(name, (profile.run and profile.run.starved_share) or 0.0) for name, profile in sides]
+    if max(share for _, share in starved) >= _SHORT_OF_CORES:
+        shares = " and ".join(f"{name} for {share:.0%}" for name, share in starved)
+        yield f"A run was short of cores. Of their time, they waited for one: {shares}. That alone fails nothing."
+    if found.phases and not has_typical_steps(new, old):
+        yield "A run is too short or of an earlier release, so these are means, with warm-up and unknown noise."
 
 
 def _movement(then: float, now: float) -> str:
     return f"from {duration(then)} to {duration(now)}" + (f" ({now / then - 1:+.0%})" if then else "")
 
 
-def _cause(change: Change) -> str:
-    added = change.added_seconds or 0
+def _layer(change: LayerChange) -> str:
+    return f"{change.name if change.operator else change.name.strip('()')} ({signed_duration(change.added_seconds)})"
+
+
+def _operator(change: Change) -> str:
     how = f"{change.ratio:.2f}x a call" if change.ratio else "new" if change.new_calls else "gone"
-    return f"{change.name} ({how}, {'+' if added > 0 else '-'}{duration(abs(added))})"
-
-
-def _step(profile: Profile) -> float | None:
-    return next((one.total_seconds / one.steps for one in profile.phases if one.phase == TRAIN and one.steps), None)
+    return f"{change.name} ({how}, {signed_duration(change.added_seconds or 0)})"
 
 
 def _seconds(tallies: dict[str, Tally]) -> float:
@@ -89,10 +163,11 @@ def _seconds(tallies: dict[str, Tally]) -> float:
 
 
 def _tallies(profile: Profile) -> dict[str, Tally]:
+    """Without warm-up."""
     tallies: dict[str, Tally] = {}
     for row in profile.operators:
         if row.kind != BOOKKEEPING:
-            add_to(tallies, row.name, row.calls, row.total_seconds)
+            add_to(tallies, row.name, row.calls, row.total_seconds - warm_up_of(row))
     for kernel in profile.kernels:
         add_to(tallies, kernel.name, kernel.calls, kernel.total_seconds)
     for copy in () if profile.operators else profile.copies:

@@ -91,4 +91,4 @@ def _diagnoses(profiles: Sequence[Profile]) -> Iterator[str]:
     found = [(profile, diagnosis) for profile in working for diagnosis in profile.diagnoses]
     grave = {diagnosis.code: (profile, diagnosis) for profile, diagnosis in found if diagnosis.severity != INFO}
     for profile, diagnosis in list(grave.values())[:_MOST_LINES] or found[:1]:
-        yield f"{profile.source + ': ' if len(profiles) > 1 else ''}{diagnosis.text} {diagnosis.advice}"
+        yield f"{profile.source + ': ' if len(profiles) > 1 else ''}{diagnosis.sentences}"

@@ -15,10 +15,11 @@ from ..analysis.stats.timeline_view import view_of_stretches
 from ..analysis.stats.totals import Totals
 from ..model.kinds import OTHER
 from ..model.records import Call, Range, Row, TraceBatch
-from ..model.report import Profile, UserCounter, UserRange
+from ..model.report import OPERATORS, Profile, UserCounter, UserRange
 from ..model.views import Views
 from ..model.window import Node
 from ..read.trace import TraceReader
+from .table import PROFILE_OPERATORS
 from .time_order import TimeOrder
 from .trace_steps import TraceSteps
 
@@ -45,16 +46,13 @@ def profile_of_trace(
             return None
         profile = _profile(source, events, TraceSteps(nodes, _MOST_DRAWN * for_page))
     if not reader.ended:
-        profile.warnings.append(NO_END)
+        profile.warn(NO_END, OPERATORS)
     if reader.damaged:
-        profile.warnings.append(f"Events that were cut or damaged, and are left out: {reader.damaged}.")
+        profile.warn(f"Events that were cut or damaged, and are left out: {reader.damaged}.", OPERATORS)
     if not reader.devices:
-        profile.warnings.append("The trace's start is missing, so devices are unknown and calls may be lost.")
+        profile.warn("The trace's start is missing, so devices are unknown and calls may be lost.", OPERATORS)
     elif not profile.operators and reader.ended:
-        profile.warnings.append(
-            "The trace holds no operator call. Profile with profile_imperative=True and profile_symbolic=True, "
-            "and call mx.nd.waitall() before the dump."
-        )
+        profile.warn(f"The trace holds no operator call. {PROFILE_OPERATORS}")
     return diagnosed(profile)
 
 

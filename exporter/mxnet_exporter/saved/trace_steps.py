@@ -15,7 +15,7 @@ from ..analysis.stats.placement import place_by_order
 from ..analysis.stats.step_pairs import StepPairs
 from ..analysis.stats.timeline_view import view_of_step_pair
 from ..model.records import Call
-from ..model.report import DRIFT, INTERMITTENT, LASTING, Profile
+from ..model.report import DRIFT, INTERMITTENT, LASTING, LAYERS, Profile
 from ..model.views import TimelineView
 from ..model.window import Node, Step
 from .time_order import TimeOrder
@@ -86,15 +86,13 @@ class TraceSteps:
                 graph = graph.plus(one_pass, place_by_order(one_pass, graph.order))
             profile.graph = view_of(graph)
             if not any(map(graph.seconds_of, range(len(graph.nodes)))):
-                profile.warnings.append(
-                    "No call fits the symbol's graph. Is it this trace's network, with bulking off?"
-                )
+                profile.warn("No call fits the symbol's graph. Is it this trace's network, with bulking off?", LAYERS)
 
         for event in sorted(self._events.values(), key=_gravity, reverse=True)[:5]:
             profile.anomalies.append(describe(event, graph))
             profile.anomalies[-1].step_pair = self._numbers.get(event.excess.operator)
         if profile.anomalies:
-            profile.warnings.append("A saved trace has no shapes, so a larger input may be what made a call slow.")
+            profile.warn("A saved trace has no shapes, so a larger input may be what made a call slow.")
 
     def graph_of(self, _: Step) -> TimedGraph | None:
         return self._graph

@@ -2,70 +2,100 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+from typing import Any, Iterator, Mapping
 
 from ...model.report import INFO, WARNING, Diagnosis
-from ...model.vitals import DISPATCH, IN_A_NETWORK, IN_A_READ, JUST_BEFORE, PYTHON
-from ..stats.ledger import RecentTime, Spot
+from ...model.vitals import ENGINE, JUST_BEFORE, Use
+from ..stats.condition import Condition
+from ..stats.recent import Spot, spots_of
 
-_WORTH_A_REMARK, _WORTH_A_WARNING = 0.2, 0.35  # of the time, that could be saved
-_FEWEST_SECONDS, _FEWEST_STEPS = 3.0, 20
-_SLOW_SECONDS, _FEWEST_SLOW_STEPS = 30.0, 3
+AT_STAKE = "share_at_stake"  # in the evidence of each, which are ranked by it
+WORTH_A_REMARK, _WORTH_A_WARNING = 0.2, 0.35  # of the time, that could be saved
+_ENOUGH = ((3.0, 20), (30.0, 3))  # seconds and steps
+_ENOUGH_AT_THE_END = 0.5, 10
 _SECONDS_TO_WARN = 7.0  # a loader that fills its buffer at the start is not slow
-_MANY_READS = 8  # in a step
-_READING = 0.15  # of a function's time
+_MOST_SPOTS, _LEAST_OF_A_PART = 3, 0.15
+_BUSY = 0.8
+_MANY_TIMES = 0.9  # beyond this, a small error in the share is a large one in the speed
 
 
-def is_settled(recent: RecentTime) -> bool:
-    fewest = _FEWEST_SLOW_STEPS if recent.seconds >= _SLOW_SECONDS else _FEWEST_STEPS
-    return recent.seconds >= _FEWEST_SECONDS and recent.steps >= fewest
+def is_settled(condition: Condition) -> bool:
+    recent, enough = condition.recent, (*_ENOUGH, _ENOUGH_AT_THE_END) if condition.has_ended else _ENOUGH
+    return any(recent.seconds >= seconds and recent.steps >= steps for seconds, steps in enough)
+
+
+def its_time(condition: Condition) -> str:
+    return "the server's working time" if condition.latest.serving else "the loop's time"
+
+
+def speed_at_most(gain: float) -> str:
+    return f"at most about {1 / (1 - gain):.1f}x as fast" if gain < _MANY_TIMES else "perhaps many times as fast"
 
 
 def cost(
+    condition: Condition,
     code: str,
-    recent: RecentTime,
     share: float,
-    spot: Spot | None,
+    at_stake: float,
     text: str,
-    advice: str,
+    advice: str = "",
+    where: object = None,
     grave: bool = True,
     **facts: Any,
 ) -> Iterator[Diagnosis]:
-    """Nothing for time that overlaps a busy engine. `text` lacks its full stop."""
-    gain = recent.gain(share)
-    if gain >= _WORTH_A_REMARK and is_settled(recent):
-        speed = f"would be at most {1 / (1 - gain):.1f}x" if gain < 0.95 else "could be many times"
-        overlap = ", since the engine works meanwhile" if gain < 0.8 * share else ""
-        evidence = {"gain_at_most": gain, "engine_busy_share": recent.busy, "over_seconds": recent.seconds, **facts}
+    """`at_stake` is the part of the share that does not overlap with something else that the loop waits for."""
+    recent = condition.recent
+    if at_stake >= WORTH_A_REMARK and is_settled(condition):
+        is_grave = grave and at_stake >= _WORTH_A_WARNING and recent.seconds >= _SECONDS_TO_WARN
+        evidence = {AT_STAKE: at_stake, "gain_at_most": at_stake, "engine_busy_share": recent.busy}
+        evidence.update(over_seconds=recent.seconds, **facts)
         yield Diagnosis(
-            code,
-            WARNING if grave and gain >= _WORTH_A_WARNING and recent.seconds >= _SECONDS_TO_WARN else INFO,
-            f"{text}. Without that the loop {speed} as fast{overlap}.",
-            advice,
-            share,
-            str(spot.place) if spot else None,
-            {**evidence, "share_of_place": spot.share if spot else None},
+            code, WARNING if is_grave else INFO, text, advice, share, str(where) if where else None, evidence
         )
 
 
-def of_part(recent: RecentTime, part: str) -> tuple[float, Spot | None, str]:
-    """Its share, the function that has most of it, and the words for that function."""
-    share, uses = recent.share(part), [use for use in recent.uses if use.part == part]
-    for is_exact, words in ((True, "at"), (False, "just before")):
-        spots = recent.spots(use for use in uses if (use.manner != JUST_BEFORE) == is_exact)
-        if spots and spots[0].share >= 0.2 * share:
-            amount = "mostly" if spots[0].share > share / 2 else "most of all"
-            return share, spots[0] if is_exact else None, f", {amount} {words} {spots[0].place}"
-    return share, None, ""
+def cost_in_the_engine(
+    condition: Condition, code: str, share: float, text: str, advice: str, where: object, **facts: Any
+) -> Iterator[Diagnosis]:
+    """Operators hold the loop up only as far as it waits for them. `gain_at_most=None` leaves the bound out."""
+    recent = condition.recent
+    gain = share if (recent.busy or 0) > _BUSY else min(share, recent.share(ENGINE))
+    bound = "" if "gain_at_most" in facts else f", and without it the job would be {speed_at_most(gain)}"
+    text += f" That takes {share:.0%} of {its_time(condition)}{bound}."
+    return cost(condition, code, share, gain, text, advice, where, bool(advice), **facts)
 
 
-def calling_mxnet(recent: RecentTime) -> Iterator[tuple[Spot, bool]]:
-    """The functions outside the networks whose time goes to small calls of MXNet, and whether those read results."""
-    uses = (use for use in recent.uses if use.manner == IN_A_READ or use.part in (DISPATCH, PYTHON))
-    for spot in recent.spots(use for use in uses if use.manner not in (IN_A_NETWORK, JUST_BEFORE))[:3]:
-        reading = sum(share for use, share in spot.uses.items() if use.manner == IN_A_READ) / spot.share
-        dispatching = sum(share for use, share in spot.uses.items() if use.part == DISPATCH) / spot.share
-        if reading > _READING and reading + dispatching > 0.5 and recent.reads >= _MANY_READS * recent.steps:
-            yield spot, True
-        elif dispatching > 0.5:
-            yield spot, False
+def cost_of_part(
+    condition: Condition,
+    code: str,
+    part: str,
+    subject: str,
+    advice: str = "",
+    grave: bool = True,
+    lines: Mapping[Use, float] | None = None,
+) -> Iterator[Diagnosis]:
+    """Each function that it names has its own share, and its own bound. `lines` replace those of the loop itself."""
+    recent = condition.recent
+    share, uses = recent.share(part), lines or {use: share for use, share in recent.uses.items() if use.part == part}
+    spots, before = (_largest(uses, share, is_exact) for is_exact in (True, False))
+    gain, text = recent.gain(share), f"{subject} {share:.0%} of {its_time(condition)}"
+    if len(spots) == 1 and spots[0].share > 0.85 * share:
+        text += f", at {spots[0].place}. Without that the job would be {speed_at_most(recent.gain(spots[0].share))}"
+    elif spots:
+        each = (
+            f"{one.place} takes {one.share:.0%} ({speed_at_most(recent.gain(one.share))} without it)" for one in spots
+        )
+        text += f". Of the whole, {' and '.join(each)}"
+    else:
+        text += f", mostly just before {before[0].place}" if before and before[0].share > share / 2 else ""
+        text += f". Without that the job would be {speed_at_most(gain)}"
+    text += ". The engine works meanwhile." if gain < 0.8 * share else "."
+    places = [{"where": str(one.place), "share": one.share, "gain_at_most": recent.gain(one.share)} for one in spots]
+    facts: dict[str, Any] = {"places": places, "share_of_place": spots[0].share if spots else None}
+    facts["gain_at_most"] = recent.gain(spots[0].share) if spots else gain
+    return cost(condition, code, share, gain, text, advice, spots[0].place if spots else None, grave, **facts)
+
+
+def _largest(uses: Mapping[Use, float], whole: float, is_exact: bool) -> list[Spot]:
+    spots = spots_of((use, share) for use, share in uses.items() if (use.manner != JUST_BEFORE) == is_exact)
+    return [spot for spot in spots[:_MOST_SPOTS] if spot.share >= _LEAST_OF_A_PART * whole]

@@ -11,7 +11,7 @@ from ..stats.condition import Condition
 from ..stats.growth import Growing
 from ..stats.trend import Rise
 
-ARRAYS, SHAPES, OTHER = "arrays", "shapes", "other"
+ARRAYS, GRAPH, SHAPES, OTHER = "arrays", "graph", "shapes", "other"
 _LEAST_BYTES = 50e6
 _STEADY_SECONDS, _SHORT_SECONDS = 37.0, 17.0  # the second where the cause is plain, or the job has ended
 _URGENT_SHARE = 0.2  # of the headroom: a rise shows at least half of what has gone
@@ -51,7 +51,10 @@ def _leak(condition: Condition, growing: Growing) -> Leak | None:
     rate, is_own = recent.amount / recent.seconds, growing.memory != WORKERS
     ages = [now - moment for moment in condition.growth.new_shapes if is_own and now - moment <= rise.seconds]
     shapes = len(ages) if ages and ages[-1] < rise.seconds / 3 else 0
-    is_steady = rise.seconds >= _least_seconds(condition.has_ended, shapes) and rise.amount >= _LEAST_BYTES
+    arrays = condition.growth.arrays
+    keeps_a_graph = is_own and condition.growth.kept_graph and (arrays is None or arrays.rises())
+    least_seconds = 0.0 if keeps_a_graph else _least_seconds(condition.has_ended, shapes)
+    is_steady = rise.seconds >= least_seconds and rise.amount >= _LEAST_BYTES
     if not (is_steady or (room is not None and rise.amount > _URGENT_SHARE * (room + rise.amount))):
         return None
     census = condition.growth.census
@@ -59,6 +62,8 @@ def _leak(condition: Condition, growing: Growing) -> Leak | None:
     own = [one for one in census.kept if one.device.startswith(device)] if census else []
     if own and sum(one.bytes_per_second for one in own) > _EXPLAINED * rate:
         return Leak(ARRAYS, growing, rise, rate, own[0], shapes)
+    if keeps_a_graph:
+        return Leak(GRAPH, growing, rise, rate, None, shapes)
     if shapes >= _MANY_SHAPES:
         return Leak(SHAPES, growing, rise, rate, None, shapes)
     holder = next((one for one in own if one.may_hold_more), None)

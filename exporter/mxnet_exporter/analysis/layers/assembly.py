@@ -6,10 +6,12 @@ from operator import itemgetter
 from typing import Mapping, Sequence
 
 from ...job.recorder import BACKWARD, FORWARD, UPDATE
-from ...model.kinds import COMPUTE, is_update, kind_of
+from ...model.kinds import COMPUTE, gradient_operator, is_update, kind_of
 from ...model.symbol import LayerNames, layer_of
 from ...model.window import LayerTimes, Node, SharedTime
 from ..tape.tables import Array
+from . import work
+from .lookups import tables_in
 from .names import layer_names
 from .sites import Site, Use
 from .weights import Weights, total_bytes
@@ -48,6 +50,8 @@ class Assembly:
         for site in working:
             self._add_time(site)
         self._add_memory(forward, [site for site in working if site.kind.stage == BACKWARD])
+        for site, table in tables_in(forward, [site for site in working if site.kind.stage != FORWARD], times.steps):
+            times.nodes[self._nodes_of[site][0]].table = table
 
     def _add_nodes(self, sites: Sequence[Site]) -> None:
         """One for each layer and device."""
@@ -85,8 +89,11 @@ class Assembly:
         site = uses[0][0]
         (inputs, outputs), parameters = self._arrays[site], self._parameters[site]
         node.device, node.fused, node.has_parameters = site.device, list(map(layer_of, site.members)), bool(parameters)
+        node.is_in_graph = bool(site.name or site.members)
         node.dtype = outputs[0].dtype if outputs else None
-        node.layout = _SPARSE if any(array.is_sparse for array in self._fed(site, inputs)) else site.layout
+        node.layout = (
+            _SPARSE if any(array.is_sparse for array in self._fed(site, inputs)) else site.attributes.get("layout")
+        )
         node.denormal_share = site.denormal_share if 1 in parameters else None
         # With one call a step, the uses take turns, and only the usual one counts.
         counted = [use for _, use in uses] if node.calls > 1 else [Use(1, inputs, outputs)]
@@ -147,6 +154,21 @@ class Assembly:
             of_nodes, node = times.backward if is_backward else times.forward, times.nodes[nodes[0]]
             of_nodes[nodes[0]] = (of_nodes[nodes[0]] or 0.0) + seconds
             self.layers[site.number] = node.same_as or node.layer
+            self._add_work(site, node, is_backward)
+
+    def _add_work(self, site: Site, node: Node, is_backward: bool) -> None:
+        """The gradient of each factor of a product takes as much arithmetic as the product. Its site comes later."""
+        calls = calls_per_step(site.calls, self._times.steps)
+        flops, size = (work.mean_of(site, measure) for measure in (work.flops_of, work.bytes_of))
+        if not is_backward:
+            node.forward_work = work.plus(node.forward_work, flops and flops * calls, size and size * calls)
+            return
+        forward = node.forward_work and node.forward_work.flops
+        if forward and site.operator == gradient_operator(node.operator):
+            factors = site.usual_arrays()[1][:2]
+            is_whole = node.operator == "RNN" or len(factors) < 2
+            flops = forward / node.calls * (2 if is_whole else sum(array.is_written for array in factors))
+        node.backward_work = work.plus(node.backward_work, flops and flops * calls, size and size * calls)
 
     def _add_memory(self, forward: Sequence[Site], backward: Sequence[Site]) -> None:
         """A shared parameter counts once, with its first user. A gradient's outputs match its layer's inputs."""

@@ -66,7 +66,7 @@ class Site:
         self.origin: int = record.origin
         self.members = tape.text(record.members, _LONGEST_LIST).splitlines()
         attributes = (line.partition("=") for line in tape.text(record.attributes, _LONGEST_LIST).splitlines())
-        self.layout = next((value for key, _, value in attributes if key == "layout" and value != "None"), None)
+        self.attributes = {key: value for key, _, value in attributes if value != "None"}
         self.inputs: list[SiteInput] = []
         self.totals = self._before = 0, 0  # calls and nanoseconds
 
@@ -85,6 +85,9 @@ class Site:
     @property
     def denormal_share(self) -> float | None:
         return (self._record.denormal - 1) / 64 if self._record.denormal else None
+
+    def has(self, flag: str) -> bool:
+        return self.attributes.get(flag) in ("True", "true", "1")
 
     def usual_arrays(self) -> tuple[list[Array], list[Array]]:
         """Those of most calls, or else the largest. If the tape had no room for them, their shapes are unknown."""

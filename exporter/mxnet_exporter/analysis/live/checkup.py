@@ -12,18 +12,21 @@ from ...log import logger
 from ...model.kinds import BOOKKEEPING, kind_of
 from ...model.records import Call, Row
 from ...model.report import HANG, INFO, Diagnosis
-from ...model.vitals import Crowding, Spent, Vitals
+from ...model.vitals import LOADER_WORKERS, PREFETCHED, Crowding, Spent, Vitals
 from ...model.window import OWN_PREFIX, RunInfo, Step, Window
 from ..detect.diagnoses import checked
 from ..stats.condition import Condition, Outside
+from ..stats.graphs import Graphs
 from ..stats.growth import Growth
 from ..stats.ledger import Ledger
+from ..stats.recent import IN_PYTHON, RecentTime
 from ..stats.totals import Totals
 
 _LAST = 10  # steps and operators
 _RHYTHM = 3  # steps or inferences
 _CROWDING_READINGS = 3
 _AFTERMATH_SECONDS = 5.0  # in which a failure counts as the end of a standstill
+_WORTH_A_LOOK = 0.15  # of the loop's time
 _SECONDS_BETWEEN_LINES = 1800.0  # for one diagnosis
 
 
@@ -32,6 +35,7 @@ class Checkup:
         self.health = Health("diagnoses")
         self.outside = Outside()
         self.growth = Growth()
+        self.wants_helpers = False  # samples of their stacks
         self._info, self._ledger, self._has_read = info, Ledger(), False
         self._crowding: deque[Crowding] = deque(maxlen=_CROWDING_READINGS)
         self._steps: deque[Step] = deque(maxlen=_LAST)
@@ -53,9 +57,11 @@ class Checkup:
                 self._operators = working[-_LAST:] or self._operators
         return spent
 
-    def diagnoses(self, window: Window, totals: Totals) -> tuple[Diagnosis, ...]:
+    def diagnoses(self, window: Window, totals: Totals, graphs: Graphs) -> tuple[Diagnosis, ...]:
         try:
-            found = checked(self._condition(window, totals))
+            condition = self._condition(window, totals, graphs)
+            found, totals.hot_lines = checked(condition), condition.recent.hot_lines() or totals.hot_lines
+            self.wants_helpers = _waits_for_helpers(condition.recent)
         except Exception as error:
             self.health.failed(error)
             return ()
@@ -70,7 +76,7 @@ class Checkup:
             self._log(found, window.elapsed)
         return found
 
-    def _condition(self, window: Window, totals: Totals) -> Condition:
+    def _condition(self, window: Window, totals: Totals, graphs: Graphs) -> Condition:
         stood, until = self._stood = (window.vitals, window.elapsed) if window.vitals.standstill else self._stood
         is_its_end = window.state == "failed" and window.elapsed - until < _AFTERMATH_SECONDS
         vitals = stood if is_its_end else window.vitals
@@ -82,6 +88,7 @@ class Checkup:
             window,
             self.outside,
             self._ledger.recent(),
+            graphs,
             self.growth,
             crowding,
             vitals.standstill,
@@ -97,6 +104,11 @@ class Checkup:
         for one in found:
             if one.severity != INFO and now - self._logged_at.get(one.code, -inf) >= _SECONDS_BETWEEN_LINES:
                 self._logged_at[one.code] = now
-                logger.warning("rank %s: %s %s", self._info.rank, one.text, one.advice)
+                logger.warning("rank %s: %s", self._info.rank, one.sentences)
                 for line in (one.evidence.get("stacks") or "").splitlines():
                     logger.warning("    %s", line)
+
+
+def _waits_for_helpers(recent: RecentTime) -> bool:
+    loading = sum(share for use, share in recent.uses.items() if use.manner in (LOADER_WORKERS, PREFETCHED))
+    return max(loading, recent.share_of(IN_PYTHON)) >= _WORTH_A_LOOK

@@ -14,6 +14,7 @@ from .run import Run
 
 _STUCK_SECONDS = 30.0  # with no work, and not idle: it is shown, so that an alert can say that it never started
 _SILENT_SECONDS = 10.0
+_FIRST_REST, _LONGEST_REST = 10.0, 600.0  # between the host's samplings
 
 
 def wanted_rank(status: Status) -> str | None:
@@ -28,6 +29,7 @@ class Follower:
         self._cursor = cursor or Cursor()
         self._maker: WindowMaker | None = None
         self._made: deque[Made] = deque()
+        self._sampling_at = 0.0
 
     @property
     def cursor(self) -> Cursor:
@@ -74,13 +76,18 @@ class Follower:
                 )
         if self.run and self._maker:
             self._look_from_outside(self.run, self._maker, self._reading)
-            self.requests.trace, wants_census = self.run.take_request()
+            self.requests.trace, wants_census, self.requests.helpers = self.run.take_request()
             self._maker.wants_trace, self.requests.read_until = self.requests.trace, self._cursor.number
             self.requests.census += wants_census
+            if self.requests.helpers and self._reading.time >= self._sampling_at:
+                self._sampling_at = self._reading.time + min(
+                    _FIRST_REST * 2 ** min(self.requests.samplings, 10), _LONGEST_REST
+                )
+                self.requests.samplings += 1
 
     def _ask(self, maker: WindowMaker, reading: Reading) -> None:
         requests, status = self.requests, reading.status
-        requests.need, requests.children = maker.parts.need, maker.activity.wants_children
+        requests.need, requests.children = 1.0 if requests.helpers else maker.parts.need, maker.activity.wants_children
         requests.lacks_symbol = status.source == "profiler" and status.has_layers and not maker.symbols.is_known
         requests.workers_stacks = maker.progress.wants_workers
         requests.own_stacks = reading.time - maker.heard_at > _SILENT_SECONDS + 3 * status.options.interval

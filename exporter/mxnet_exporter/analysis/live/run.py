@@ -25,6 +25,7 @@ from ..stats.totals import Totals
 from .analysis import Analysis
 from .checkup import Checkup
 from .counting import Evidence, count_profiled, count_timed
+from .profile import all_diagnoses
 
 
 class Run:
@@ -83,7 +84,7 @@ class Run:
         found = exhaustion_of(failure, window, self._totals.memory, self._analysis.graphs.latest())
         if not self.snapshot.out_of_memory:  # a search for the largest batch fails many times
             diagnosis = diagnose(found)
-            logger.warning("rank %s: %s %s", self.info.rank, diagnosis.text, diagnosis.advice)
+            logger.warning("rank %s: %s", self.info.rank, diagnosis.sentences)
         self._totals.out_of_memory = found
 
     def _count(self, window: Window, trace: TraceBatch) -> Evidence:
@@ -93,6 +94,7 @@ class Run:
         totals.recorded_seconds += window.recorded_seconds
         totals.add_steps(window.steps)
         totals.add_inferences(window)
+        totals.add_finished(window)
         evidence, peaks = (count_timed if window.by_timer else count_profiled)(totals, window, trace)
         window = evidence.window
         totals.add_spent(self._checkup.add(window, evidence.rows, evidence.trace.calls, totals), window.vitals)
@@ -102,13 +104,15 @@ class Run:
     def _publish(self, window: Window, received_at: float) -> None:
         analysis, lasting = self._analysis, structs.replace(window.vitals, spent=[])
         self._totals.accepted_baselines += analysis.take_resets()
-        self.snapshot = Snapshot(
+        diagnoses = self._checkup.diagnoses(window, self._totals, analysis.graphs)
+        snapshot = Snapshot(
             structs.replace(
                 window,
                 table="",
                 operators=[],
                 ranges=[],
                 steps=[],
+                finished=[],
                 graphs=[],
                 timings=None,
                 layer_maps=[],
@@ -122,9 +126,18 @@ class Run:
             analysis.graphs,
             analysis.timeline,
             analysis.detection(),
-            self._checkup.diagnoses(window, self._totals),
+            diagnoses,
             {health.name: health.report() for health in (*analysis.healths, self._checkup.health)},
         )
+        self._complete(snapshot)
+
+    def _complete(self, snapshot: Snapshot) -> None:
+        """Adds the diagnoses that any profile can have to those of the run's condition."""
+        try:
+            snapshot = snapshot._replace(diagnoses=all_diagnoses(snapshot))
+        except Exception as error:
+            self._checkup.health.failed(error)
+        self.snapshot = snapshot
 
     def observe(self, **facts: Any) -> None:
         """Takes fields of `Outside`."""
@@ -132,19 +145,19 @@ class Run:
             checkup, before = self._checkup, self._checkup.outside
             checkup.outside = before._replace(**facts)
             if checkup.outside != before:
-                diagnoses = checkup.diagnoses(self.snapshot.latest, self._totals)
-                self.snapshot = self.snapshot._replace(crashed=checkup.outside.is_dead, diagnoses=diagnoses)
+                diagnoses = checkup.diagnoses(self.snapshot.latest, self._totals, self._analysis.graphs)
+                self._complete(self.snapshot._replace(crashed=checkup.outside.is_dead, diagnoses=diagnoses))
 
     def accept_baseline(self) -> None:
         with self._lock:
             self._analysis.slowdowns.detector.accept()
             self._publish(self.snapshot.latest, self.snapshot.received_at)
 
-    def take_request(self) -> tuple[bool, bool]:
-        """Whether it wants more calls traced, and a census of arrays."""
+    def take_request(self) -> tuple[bool, bool, bool]:
+        """Whether it wants more calls traced, a census of arrays, and samples of the helpers' stacks."""
         with self._lock:
             census, self._checkup.growth.wants_census = self._checkup.growth.wants_census, False
-            return self._analysis.wants_trace(), census
+            return self._analysis.wants_trace(), census, self._checkup.wants_helpers
 
     def encode_state(self, encode: Callable[[Window, Totals, Memory], bytes]) -> bytes:
         """For a checkpoint: what the constructor needs to go on from here."""

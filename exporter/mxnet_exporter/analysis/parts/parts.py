@@ -6,7 +6,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Iterable, Iterator, Sequence
 
-from ...model.vitals import DISPATCH, ENGINE, JUST_BEFORE, PYTHON, Spent, Use
+from ...model.vitals import DISPATCH, ENGINE, IN_A_NETWORK, JUST_BEFORE, PYTHON, Spent, Use
 from ...model.window import Window
 from ..steps.loop import Loop
 from ..steps.spans import Fetch, Read, Span
@@ -16,7 +16,7 @@ from .split import Seen, Splitter
 from .uses import use_of
 
 _SHORTEST_OVERRUN = 0.05
-_ROUNDING_SECONDS = 1e-3
+_ROUNDING_SECONDS = _LEAST_NEED = 1e-3
 
 
 class Parts:
@@ -30,8 +30,8 @@ class Parts:
     ) -> None:
         loop, splitter = self._sites.loop, self._splitter
         if window.serving:
-            self._splitter, self.need = Splitter(), 0.0
-            return
+            self._splitter = Splitter()
+            return self._read_server(window, samples)
         splitter.spans += [
             one for one in spans if type(one) not in (Fetch, Read) or not loop or one.thread == loop.thread
         ]
@@ -39,6 +39,14 @@ class Parts:
         splitter.collections += ((one.start, one.end) for one in collections)
         window.vitals.spent = [*self._split_steps(window), *self._split_overrun(window)]
         self.need = 0.0 if window.idle else splitter.need
+
+    def _read_server(self, window: Window, samples: Iterable[Sample]) -> None:
+        """Its wait for work is no part of its time. Samples are few, unless they find its own code at work."""
+        seen = [(self._seen(one).use, one.is_blocked) for one in samples if one.stack]
+        working = [use for use, is_blocked in seen if not is_blocked or use.part == ENGINE]
+        window.vitals.spent = [Spent("", use, window.seconds / len(seen)) for use in working]
+        own = [use for use in working if use.part != ENGINE and use.manner not in (IN_A_NETWORK, JUST_BEFORE)]
+        self.need = 0.0 if window.idle else max(len(own) / max(len(seen), 1), _LEAST_NEED)
 
     def _seen(self, sample: Sample) -> Seen:
         """Python that held the GIL is seen only once it has let go, so the stack may be that of what came after."""

@@ -102,7 +102,9 @@ class Splitter:
             else:
                 use = self.seen.popleft().use
                 if event < began:
-                    samples[stratum].append(use if is_gap else _within(kind, use))
+                    use = use if is_gap else _within(kind, use)
+                    is_recorded = use.loop and (kind is Backward if is_gap else kind is Forward)
+                    samples[stratum].append(replace(use, is_recorded=True) if is_recorded else use)
         return event
 
     def _remembered(self, stratum: _Stratum) -> Sequence[Use]:
@@ -121,4 +123,5 @@ def _within(kind: type, use: Use) -> Use:
     # Whose Python held the GIL is not known, and here it is mostly MXNet's.
     if use.manner == JUST_BEFORE or (use.part == PYTHON and not use.place):
         return timed
-    return replace(use, manner=IN_A_NETWORK) if use.part in (DISPATCH, PYTHON) else use
+    is_the_frameworks = kind is not Forward and use.part in (DISPATCH, PYTHON)
+    return Use(use.part, use.place, IN_A_NETWORK) if is_the_frameworks else use

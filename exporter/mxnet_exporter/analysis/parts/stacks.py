@@ -28,6 +28,7 @@ class Frame(Struct, frozen=True, gc=False):
     calls_next: bool = False  # somewhere in its function
     asks: bool = False  # its line calls `input`
     is_loader: bool = False  # it is a method by which a DataIter or a DataLoader gives batches
+    loop: Optional[Tuple[int, int, int, int]] = None  # the innermost `for` that it is in, as job/frames.py has it
 
     @property
     def code(self) -> tuple[str, str, int]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from typing import Iterable
 
 from ...job.frames import MXNET, OURS, SCRIPT
 from ...model import vitals
-from ...model.vitals import DATA, DISPATCH, ENGINE, IDLE, NETWORK, PYTHON, SAVE, Use
+from ...model.vitals import DATA, DISPATCH, ENGINE, IDLE, NETWORK, PYTHON, SAVE, Place, Use
 from .sites import Sites
 from .stacks import Frame, Stack, place_in
 
@@ -14,6 +15,7 @@ _READS = ("asnumpy", "asscalar", "wait_to_read", "waitall", "item")
 _SAVES = re.compile(r"_?(save(_\w+)?|savez\w*|export)$")
 _FETCHES = re.compile(r"_?(get|next|load|read|fetch|sample|make|generate)_?(\w+_)?(mini_?)?batch(es)?$", re.IGNORECASE)
 _PEERS = ("mxnet.kvstore", "horovod.", "byteps.", "mpi4py")
+_FRAMEWORK = ("mxnet.gluon", "mxnet.module", "mxnet.autograd", "mxnet.executor", "mxnet.optimizer", "mxnet.symbol")
 _QUEUES = ("queue", "multiprocessing.queues")
 
 
@@ -30,12 +32,36 @@ def use_of(stack: Stack, is_blocked: bool, sites: Sites) -> Use:
         return Use(NETWORK, place)
     mxnet = [one for one in inner if one.origin in (MXNET, OURS)]
     if any(one.function in _READS for one in mxnet):
-        return Use(ENGINE, place, vitals.IN_A_READ)
-    if mxnet and (stack[0] in mxnet or not is_blocked):  # not a download, for one
-        return Use(ENGINE if is_blocked else DISPATCH, place)
+        return Use(ENGINE, place, vitals.IN_A_READ, _loop_in(stack, sites))
+    if mxnet and is_blocked and stack[0] in mxnet:  # not a download, for one
+        return Use(ENGINE, place)
+    if not is_blocked and _could_be_hybridized(stack):
+        return Use(DISPATCH if mxnet else PYTHON, place, vitals.IN_A_HYBRID_BLOCK)
+    if mxnet and not is_blocked:
+        is_an_operator = not any(one.module.startswith(_FRAMEWORK) or one.function == "backward" for one in mxnet)
+        loop = _loop_in(stack, sites) if is_an_operator else None
+        return Use(DISPATCH, place, "" if is_an_operator else vitals.IN_A_NETWORK, loop)
     if is_blocked and sites.has_helpers and stack[0].module == "threading":
         return Use(DISPATCH, place, vitals.IN_A_NETWORK)
-    return Use(IDLE if is_blocked else PYTHON, place)
+    return Use(IDLE, place) if is_blocked else Use(PYTHON, place, "", _loop_in(stack, sites))
+
+
+def _loop_in(stack: Stack, sites: Sites) -> Place | None:
+    """The innermost one of the user's, unless it calls a network or an update."""
+    for at, frame in enumerate(stack):
+        if frame.loop and _is_users(frame, sites):
+            line, start, _, end = frame.loop
+            place = place_in(stack[at:], sites.package)
+            is_the_steps = any(start <= offset < end for offset in sites.offsets.get(frame.code, ()))
+            return None if is_the_steps or not place else Place(place.file, line, place.function)
+    return None
+
+
+def _could_be_hybridized(stack: Stack) -> bool:
+    """One of Gluon's layers alone is a single operator already. A symbol is made through the same method."""
+    modules = [one.module for one in stack if one.function == "hybrid_forward"]
+    has_several = len(modules) > 1 or any(not module.startswith("mxnet.gluon.nn") for module in modules)
+    return has_several and all(one.function != "_get_graph" for one in stack)
 
 
 def _is_users(frame: Frame, sites: Sites) -> bool:
@@ -66,7 +92,18 @@ def _is_in_a_loader(frame: Frame) -> bool:
 
 
 def _loader_in(stack: Stack) -> str:
-    if any(one.module == "mxnet.gluon.data.dataloader" for one in stack):
-        has_workers = any(one.module.startswith("multiprocessing.") for one in stack)
+    modules = {one.module for one in stack}
+    if "mxnet.gluon.data.dataloader" in modules:
+        has_workers = any(module.startswith("multiprocessing.") for module in modules)
         return vitals.LOADER_WORKERS if has_workers else vitals.LOADER
+    if is_in_image_iter((one.file, one.function) for one in stack):
+        return vitals.IMAGE_ITER
+    # MXNet's own iterators wait for a thread, in Python or in C++.
+    innermost = next((one for one in stack if one.module not in ("threading", "mxnet.base")), None)
+    if innermost and innermost.module == "mxnet.io.io" and innermost.function in ("next", "iter_next"):
+        return vitals.PREFETCHED
     return vitals.ITERATOR if any(map(_is_in_a_loader, stack)) else ""
+
+
+def is_in_image_iter(functions: Iterable[tuple[str, str]]) -> bool:
+    return any(file.endswith("mxnet/image/image.py") and function == "next" for file, function in functions)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Optional, Sequence
+from typing import Any, Iterator, NamedTuple, Optional, Sequence
 
 from ...model.vitals import Crowding, Standstill
 from ...model.window import Step, Window
+from .graph import TimedGraph
+from .graphs import Graphs
 from .growth import Growth
-from .ledger import RecentTime
+from .recent import RecentTime
 
 
 class Peer(NamedTuple):
@@ -34,6 +36,7 @@ class Condition(NamedTuple):
     latest: Window
     outside: Outside
     recent: RecentTime
+    graphs: Graphs
     growth: Growth
     crowding: Optional[Crowding]
     standstill: Optional[Standstill]  # also one that a failure has just ended
@@ -50,6 +53,17 @@ class Condition(NamedTuple):
     @property
     def has_ended(self) -> bool:
         return self.latest.final or self.outside.is_dead
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return self.latest.surroundings.variables if self.latest.surroundings else {}
+
+    def timed_graphs(self) -> Iterator[tuple[TimedGraph, float]]:
+        """Each phase's, with the share of the loop's time that one second in each of its steps stands for."""
+        for phase, share in self.recent.work_by_phase.items():
+            graph = self.graphs.latest(phase) if phase else None
+            if graph and graph.work_seconds:
+                yield graph, self.recent.engine_share(share) * graph.steps / (graph.work_seconds + graph.update_seconds)
 
     def last_work(self) -> dict[str, Any]:
         steps = [{"number": step.number, "phase": step.phase, "seconds": step.seconds} for step in self.last_steps]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
+from typing import Iterable
 from weakref import WeakKeyDictionary
 
 from ...model.report import DeviceShare, Graph, GraphMemory, GraphNode
 from ...model.window import BY_TIMER
 from .graph import TimedGraph
+from .rates import rates_of
 from .snapshot import Snapshot
 
 _MOST_CANDIDATES = 100
@@ -36,7 +38,7 @@ def _layer(graph: TimedGraph, calls: list[int], names: dict[str, str], critical:
         by_device.setdefault(graph.nodes[index].device or "", []).append(index)
     whole = _share(graph, calls)
     untimed = [graph.has_unplaced_fusion and time is None for time in (whole.forward_seconds, whole.backward_seconds)]
-    return GraphNode(
+    layer = GraphNode(
         first.layer,
         first.operator,
         [names.get(name, name) for name in first.inputs],
@@ -53,6 +55,29 @@ def _layer(graph: TimedGraph, calls: list[int], names: dict[str, str], critical:
         {device: _share(graph, own) for device, own in by_device.items()} if len(by_device) > 1 else {},
         first.fused,
     )
+    _add_rates(layer, graph, calls)
+    return layer
+
+
+def _add_rates(layer: GraphNode, graph: TimedGraph, calls: list[int]) -> None:
+    nodes, rates = [graph.nodes[index] for index in calls], rates_of(graph)
+    layer.forward_flops = _known_sum(node.forward_work.flops for node in nodes if node.forward_work)
+    layer.backward_flops = _known_sum(node.backward_work.flops for node in nodes if node.backward_work)
+    own = [rates[index, way] for index in calls for way in (False, True) if (index, way) in rates]
+    layer.spare_seconds = _known_sum(rate.spare_seconds for rate in own)
+    layer.flops_per_second = _per_second([(rate.work.flops, rate.seconds) for rate in own])
+    if not layer.flops_per_second:
+        layer.bytes_per_second = _per_second([(rate.work.bytes, rate.seconds) for rate in own])
+
+
+def _known_sum(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
+def _per_second(amounts: list[tuple[float | None, float]]) -> float | None:
+    total = _known_sum(amount for amount, _ in amounts)
+    return total / sum(seconds for amount, seconds in amounts if amount) if total else None
 
 
 def _share(graph: TimedGraph, calls: list[int]) -> DeviceShare:

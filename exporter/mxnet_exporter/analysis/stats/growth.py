@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Iterator, NamedTuple, Optional
 
-from ...model.vitals import Census, Lag
+from ...model.vitals import Census, Lag, Place
 from ...model.window import Window
 from .trend import Rise, Trend
 
@@ -31,6 +31,8 @@ class Growth:
     def __init__(self) -> None:
         self.growing: list[Growing] = []
         self.census: Census | None = None
+        self.kept_graph: Place | None = None
+        self.arrays: Trend | None = None  # the memory in MXNet's arrays, where that is known
         self.backlog: Backlog | None = None
         self.wants_census = False
         self.new_shapes: deque[float] = deque(maxlen=2000)  # when each came
@@ -49,6 +51,9 @@ class Growth:
             trend = self._trends.get(memory) or self._trends.setdefault(memory, Trend())
             trend.add(window.elapsed, held)
             self.growing.append(Growing(memory, held, headroom, trend.rises()))
+        if window.memory:
+            self.arrays = self.arrays or Trend()
+            self.arrays.add(window.elapsed, sum(one.used for one in window.memory))
         if window.steps:
             self.input_size.add(window.elapsed, window.steps[-1].size)
         for shape in {hash(step.shape) for step in window.steps} - self._shapes:
@@ -76,6 +81,8 @@ class Growth:
 
     def _follow_census(self, window: Window) -> None:
         self.census = window.vitals.census or self.census
+        if window.vitals.kept_graph is not None:
+            self.kept_graph = next(iter(window.vitals.kept_graph), None)
         rises = (rise for one in self.growing for rise in one.rises)
         is_suspect = any(rise.seconds >= _SUSPECT.seconds and rise.amount >= _SUSPECT.amount for rise in rises)
         if is_suspect and window.elapsed >= self._census_at and not self.backlog:

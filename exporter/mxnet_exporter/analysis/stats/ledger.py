@@ -2,85 +2,86 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from typing import Iterable, NamedTuple, Optional, Sequence
+from collections import defaultdict
+from typing import Any, Optional, Sequence
 
 from msgspec.structs import replace
 
 from ...model import kinds
 from ...model.records import Row
-from ...model.vitals import DISPATCH, ENGINE, NETWORK, Place, Spent, Use
+from ...model.timings import Timings
+from ...model.vitals import DISPATCH, ENGINE, NETWORK, Helper, Place, Spent, Use
 from ...model.window import Window
+from .recent import IN_PYTHON, MADE_DENSE, RecentTime, Suspect
 from .totals import Totals
 
 _SHORTEST_MEMORY, _LONGEST_MEMORY = 120.0, 1800.0  # between them, a third of the run
 _MOST_USES = 600
 _SHORTEST_RECORDING = 0.02
-_STEPS, _READS, _WORK, _EXCHANGE, _RECORDED, _GPU, _GPU_READINGS = range(7)
-
-
-class Spot(NamedTuple):
-    """A function, or a line at the top of a script."""
-
-    place: Optional[Place]  # its heaviest line
-    uses: Counter[Use]  # shares of the loop's time
-
-    @property
-    def share(self) -> float:
-        return sum(self.uses.values())
-
-
-class RecentTime(NamedTuple):
-    seconds: float
-    steps: float
-    reads: float  # waits for a result
-    uses: dict[Use, float]  # shares of the time
-    busy: Optional[float]  # the share in which the busiest device ran operators
-    gpu_utilization: Optional[float]
-
-    def share(self, part: str) -> float:
-        return sum(share for use, share in self.uses.items() if use.part == part)
-
-    def gain(self, share: float) -> float:
-        """What removing this share of the loop's own time saves at most. The engine's work remains."""
-        return min(share, 1 - (self.busy or 0.0))
-
-    def spots(self, uses: Iterable[Use]) -> list[Spot]:
-        """The heaviest first."""
-        groups: dict[object, Counter[Use]] = {}
-        for use in uses:
-            if use.place:
-                key = use.place if use.place.function == "<module>" else (use.place.file, use.place.function)
-                groups.setdefault(key, Counter())[use] = self.uses[use]  # type: ignore[assignment]
-        spots = (Spot(group.most_common(1)[0][0].place, group) for group in groups.values())
-        return sorted(spots, key=lambda spot: -spot.share)
+_STEPS, _READS, _WORK, _EXCHANGE, _RECORDED, _REQUESTS, _GPU, _GPU_READINGS, _FREE, _CPU_READINGS = range(10)
 
 
 class Ledger:
+    """All that it holds are sums, which it forgets at the same rate."""
+
     def __init__(self) -> None:
-        self._uses: dict[Use, float] = {}
-        self._sums = [0.0] * 7
+        self._uses: defaultdict[Use, float] = defaultdict(float)
+        self._sums: defaultdict[int, float] = defaultdict(float)
+        self._phases: defaultdict[str, float] = defaultdict(float)
+        self._suspects: defaultdict[Suspect, float] = defaultdict(float)
+        self._setups: defaultdict[tuple[str, Optional[Place]], float] = defaultdict(float)
+        self._setup_seconds: defaultdict[tuple[str, Optional[Place]], float] = defaultdict(float)
+        self._helpers: Sequence[Helper] = ()
+        self._has_begun = self._serves = False
         self._run_seconds = 0.0
+        self._cpu_seconds: float | None = None
         self._overlap = 1.0  # busy time for each second of operators, which is less where they run side by side
 
     def add(self, window: Window, rows: Sequence[Row], totals: Totals) -> list[Spent]:
         """Returns the window's time, in which the waits for peers are told from those for the engine."""
-        has_begun, sums = self._run_seconds > 0, self._sums
+        has_begun, sums, vitals = self._has_begun, self._sums, window.vitals
+        self._has_begun, self._serves = has_begun or bool(window.steps or vitals.spent), window.serving
         if has_begun:  # the first steps hold the warm-up
             self._add_operators(window, rows, totals)
-        spent = self._with_network(window.vitals.spent) if sums[_EXCHANGE] else window.vitals.spent
+        spent = self._with_network(vitals.spent) if sums[_EXCHANGE] else vitals.spent
         self._run_seconds += sum(one.seconds for one in spent)
         if has_begun:
             sums[_STEPS] += len(window.steps)
-            sums[_READS] += window.vitals.reads
+            sums[_READS] += vitals.reads
+            sums[_REQUESTS] += window.inference_seconds * window.serving
             for one in spent:
-                self._uses[one.use] = self._uses.get(one.use, 0.0) + one.seconds
-            loads = [gpu.values.get("utilization_ratio") for gpu in window.gpus if gpu.in_use]
-            if loads and None not in loads:
-                sums[_GPU] += max(filter(None, loads), default=0.0) * window.seconds
-                sums[_GPU_READINGS] += window.seconds
+                self._uses[one.use] += one.seconds
+            for setup in vitals.setups:
+                self._setups[setup.what, setup.place] += 1
+                self._setup_seconds[setup.what, setup.place] += setup.seconds
+            self._helpers = vitals.helpers
+            self._add_calls(window.timings or Timings())
+            self._add_loads(window)
             self._forget()
         return spent
+
+    def _add_calls(self, timings: Timings) -> None:
+        for use, _, seconds in timings.gains:
+            place = use.place
+            self._phases[place.phase] += seconds
+            if use.made_dense or place.is_python:
+                how, shape = (IN_PYTHON, "") if place.is_python else (MADE_DENSE, use.made_dense)
+                suspect = Suspect(how, kinds.family_of(place.operator), place.layer, shape)
+                is_kept = suspect in self._suspects or len(self._suspects) < _MOST_USES
+                self._suspects[suspect if is_kept else suspect._replace(layer="", shape="")] += seconds
+
+    def _add_loads(self, window: Window) -> None:
+        sums, figures = self._sums, window.process
+        loads = [gpu.values.get("utilization_ratio") for gpu in window.gpus if gpu.in_use]
+        if loads and None not in loads:
+            sums[_GPU] += max(filter(None, loads), default=0.0) * window.seconds
+            sums[_GPU_READINGS] += window.seconds
+        before, cores = self._cpu_seconds, figures.get("process_cpu_limit_cores")
+        used = figures.get("process_cpu_seconds_total", 0.0) + figures.get("worker_cpu_seconds_total", 0.0)
+        self._cpu_seconds = used if cores else None
+        if cores and before is not None:
+            sums[_FREE] += cores * window.seconds - (used - before)
+            sums[_CPU_READINGS] += window.seconds
 
     def _add_operators(self, window: Window, rows: Sequence[Row], totals: Totals) -> None:
         if window.mapping or window.layer_maps:
@@ -95,8 +96,14 @@ class Ledger:
             self._overlap = min(max(one.microseconds for one in totals.busy.values()) / max(traced, 1), 1.0)
 
     @property
+    def _seconds(self) -> float:
+        """A server has few samples, and may have had none amid its work."""
+        timed = self._sums[_REQUESTS] + sum(self._setup_seconds.values()) if self._serves else 0.0
+        return max(sum(self._uses.values()), timed)
+
+    @property
     def _busy(self) -> float | None:
-        recorded = self._sums[_RECORDED]
+        recorded = self._seconds if self._serves else self._sums[_RECORDED]
         return min(self._overlap * self._sums[_WORK] / recorded, 1.0) if recorded > _SHORTEST_RECORDING else None
 
     def _with_network(self, spent: list[Spent]) -> list[Spent]:
@@ -115,17 +122,28 @@ class Ledger:
         ]
 
     def _forget(self) -> None:
-        seconds, memory = sum(self._uses.values()), min(max(self._run_seconds / 3, _SHORTEST_MEMORY), _LONGEST_MEMORY)
+        seconds, memory = self._seconds, min(max(self._run_seconds / 3, _SHORTEST_MEMORY), _LONGEST_MEMORY)
         if seconds > 1.05 * memory:
-            self._uses = {use: value * memory / seconds for use, value in self._uses.items()}
-            self._sums[:] = (value * memory / seconds for value in self._sums)
+            tables: Any = self._uses, self._sums, self._phases, self._suspects, self._setups, self._setup_seconds
+            for table in tables:
+                table.update({key: value * memory / seconds for key, value in table.items()})
         if len(self._uses) > _MOST_USES:
             for use in sorted(self._uses, key=self._uses.__getitem__)[: _MOST_USES // 2]:
-                seconds, general = self._uses.pop(use), Use(use.part)
-                self._uses[general] = self._uses.get(general, 0.0) + seconds
+                seconds = self._uses.pop(use)
+                self._uses[Use(use.part)] += seconds
 
     def recent(self) -> RecentTime:
-        seconds, sums = sum(self._uses.values()), self._sums
-        shares = {use: value / seconds for use, value in self._uses.items() if value > 0}
-        load = sums[_GPU] / sums[_GPU_READINGS] if sums[_GPU_READINGS] else None
-        return RecentTime(seconds, sums[_STEPS], sums[_READS], shares, self._busy, load)
+        seconds, sums, work = self._seconds, self._sums, sum(self._phases.values())
+        return RecentTime(
+            seconds,
+            sums[_STEPS],
+            sums[_READS],
+            {use: value / seconds for use, value in self._uses.items() if value > 0},
+            self._helpers,
+            self._busy,
+            {phase: value / work for phase, value in self._phases.items() if work},
+            {suspect: value / work for suspect, value in self._suspects.items() if work},
+            {key: (count, self._setup_seconds[key]) for key, count in self._setups.items()},
+            sums[_FREE] / sums[_CPU_READINGS] if sums[_CPU_READINGS] else None,
+            sums[_GPU] / sums[_GPU_READINGS] if sums[_GPU_READINGS] else None,
+        )

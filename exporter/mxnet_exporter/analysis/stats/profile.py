@@ -11,6 +11,8 @@ from .histogram import NO_DURATIONS, Histogram
 from .tallies import Tally, copies_in
 from .totals import Totals
 
+_COLD = 10  # times the mean of an operator's other calls
+
 
 def profile_of(totals: Totals, source: str, form: str, seconds: float | None = None) -> Profile:
     operators = sorted(_operators(totals), key=lambda row: -row.total_seconds)
@@ -21,6 +23,10 @@ def profile_of(totals: Totals, source: str, form: str, seconds: float | None = N
     for row in operators:
         row.share = row.total_seconds / work if work and row.kind != BOOKKEEPING else None
     profile.copies = copies_in((row.name, row.calls, row.total_seconds) for row in operators)
+    for copy in profile.copies:
+        copy.elapsed_seconds = totals.elapsed(copy.direction, copy.total_seconds or 0.0)
+    elapsed = ((kind, totals.elapsed(kind, summed)) for kind, summed in profile.seconds_by_kind.items())
+    profile.elapsed_by_kind = {kind: value for kind, value in elapsed if value is not None}
     profile.memory = list(_memory(totals))
     profile.devices = [
         Device(device, min(busy.microseconds / 1e6 / totals.traced_seconds, 1.0))
@@ -80,3 +86,12 @@ def _memory(totals: Totals) -> Iterator[Memory]:
 def distributions_of(totals: Totals) -> dict[str, list[tuple[int, int]]]:
     merged = {name: reduce(Histogram.plus, of.values(), NO_DURATIONS) for name, of in totals.latencies.items()}
     return {name: sorted(histogram.bins.items()) for name, histogram in merged.items()}
+
+
+def warm_up_of(row: Operator) -> float:
+    """What one cold call added to its time: the first, or the longest where the order is unknown."""
+    cold = row.max_seconds if row.first_seconds is None else row.first_seconds
+    if cold is None or row.calls < (5 if row.first_seconds is None else 2):
+        return 0.0
+    others = max(row.total_seconds - cold, 0) / (row.calls - 1)
+    return cold - others if cold > _COLD * others else 0.0

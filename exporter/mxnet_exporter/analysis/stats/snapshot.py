@@ -35,7 +35,7 @@ class Snapshot(NamedTuple):
     graphs: Graphs
     timeline: Timeline
     detection: Detection
-    diagnoses: tuple[Diagnosis, ...]  # of its condition; a profile adds the rest
+    diagnoses: tuple[Diagnosis, ...]  # the foremost first
     own_sources: Mapping[str, SourceHealth]  # those that work where the windows are folded
 
     @property

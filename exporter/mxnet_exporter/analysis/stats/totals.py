@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
+from itertools import groupby
+from operator import itemgetter
 from typing import Dict, Iterable, Optional, Sequence, Tuple
 
 from msgspec import Struct, structs
 
 from ...model.copies import Reasons
-from ...model.kinds import COMPUTE, COPY, OTHER, kind_of, live_name
+from ...model.kinds import COMPUTE, COPY, OTHER, copy_direction, kind_of, live_name
 from ...model.peak import TrailingPeak
 from ...model.records import API_SECTION, OPERATOR_SECTIONS, Call, MemoryRow, Row
-from ...model.report import Diagnosis, Exhaustion
+from ...model.report import Diagnosis, Exhaustion, HotLine
 from ...model.vitals import DATA, Spent, Vitals
 from ...model.window import MOST_MODELS, OWN_PREFIX, TRAIN, Step, Window
 from .histogram import NO_DURATIONS, Histogram
 from .tallies import Tally, add_to
+from .typical import StepTimes
 from .usage import BusyTime, LiveMemory, MemoryCurve
 
 
@@ -79,6 +82,10 @@ class Totals(Struct):
     was_sampled: bool = False  # by release 0.2, so the operators lack calls
     out_of_memory: Optional[Exhaustion] = None  # the latest
     diagnoses: Tuple[Diagnosis, ...] = ()  # that stand, for whoever reads the checkpoint of a run that has ended
+    overlaps: Dict[str, BusyTime] = {}  # of all devices, by kind and by direction; only where copies were traced
+    hot_lines: Tuple[HotLine, ...] = ()
+    step_times: Dict[str, StepTimes] = {}  # by phase
+    starved: Tuple[float, float] = (0.0, 0.0)  # seconds without a core, and those in which that was known
     # Of the processes that had this rank before:
     earlier_seconds: float = 0.0
     earlier_copy_bytes: Dict[str, int] = {}
@@ -103,8 +110,10 @@ class Totals(Struct):
             ranges={domain: dict(tallies) for domain, tallies in self.ranges.items()},
             phases=dict(self.phases),
             models=dict(self.models),
+            step_times=dict(self.step_times),
             memory={device: structs.replace(one, trailing=TrailingPeak()) for device, one in self.memory.items()},
             curves={device: copy.copy(curve) for device, curve in self.curves.items()},
+            overlaps={key: copy.copy(busy) for key, busy in self.overlaps.items()},
             busy={device: copy.copy(busy) for device, busy in self.busy.items()},
         )
 
@@ -181,7 +190,16 @@ class Totals(Struct):
         for device in sorted(devices):
             own = work if len(devices) == 1 else [call for call in work if call.device == device]
             self.busy.setdefault(device, BusyTime()).add(own)
+        directions = {name: way for name in working if (way := copy_direction(name))}
+        for key in (COMPUTE, COPY, *set(directions.values())) if directions else ():
+            alike = {name for name in working if key in (kind_of(name), directions.get(name))}
+            self.overlaps.setdefault(key, BusyTime()).add([call for call in work if call.name in alike])
         return work
+
+    def elapsed(self, key: str, summed: float) -> float | None:
+        """The time in which any call of a kind or a direction ran, if they overlap as the traced ones did."""
+        busy = self.overlaps.get(key)
+        return summed * busy.microseconds / busy.summed if busy and busy.summed else None
 
     def add_calls(self, calls: list[Call], most_histograms: int) -> list[Call]:
         """As `add_busy_time`, for a trace of the profiler's, from which the histograms come too."""
@@ -232,6 +250,12 @@ class Totals(Struct):
                 by_phase.setdefault(step.phase, []).append(step)
         for name, alike in by_phase.items():
             self.phases[name] = self.phases.get(name, PhaseTotals(NO_DURATIONS)).plus(alike)
+
+    def add_finished(self, window: Window) -> None:
+        for phase, alike in groupby(window.finished, itemgetter(0)):
+            self.step_times[phase] = self.step_times.get(phase, StepTimes()).plus(map(itemgetter(1), alike))
+        if window.steps and window.starved_share is not None:
+            self.starved = self.starved[0] + window.starved_share * window.seconds, self.starved[1] + window.seconds
 
     def add_spent(self, spent: Iterable[Spent], vitals: Vitals) -> None:
         """After the window's steps."""

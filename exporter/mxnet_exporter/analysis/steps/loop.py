@@ -11,6 +11,7 @@ from ...model import window as records
 from ...model.window import Step, Window
 from ..tape.reading import Status
 from .builder import StepBuilder
+from .finishes import Finishes
 from .inferences import Inferences
 from .lag import EngineLag
 from .role import Role
@@ -43,7 +44,7 @@ class Moment(NamedTuple):
 class Loop:
     def __init__(self, status: Status, counted: Counted) -> None:
         self.role, self.builder = Role(status.main_thread), StepBuilder(counted.is_explicit)
-        self.inferences, self.lag = Inferences(), EngineLag()
+        self.inferences, self.lag, self._finishes = Inferences(), EngineLag(), Finishes()
         self.ends = 0  # steps and inferences so far
         self._before, self._mark, self._step, self._span = counted, counted.mark, counted.step, counted.span
         self._stamps: dict[int, float] = {}
@@ -60,6 +61,7 @@ class Loop:
     def add_stamps(self, stamps: Sequence[tuple[int, float]]) -> None:
         self._new_stamps += stamps
         self._stamps.update(stamps)
+        self._finishes.add_stamps(stamps)
         self._highest_stamp = max(self._highest_stamp, max(stamps, default=(0, 0.0))[0])
 
     def read(self, window: Window, spans: list[Span], moment: Moment, status: Status) -> None:
@@ -74,6 +76,7 @@ class Loop:
             [one for one in spans if type(one) is not Read or one.is_first], role.serves or listens, now, urgency
         )
         window.steps = self._new(builder.build(own, now, wall_offset, urgency))
+        window.finished = list(self._finishes.read(window.steps, wall_offset, status.has_stamps))
         window.serving, window.undecided_from = role.serves, builder.undecided_from
         self._add_inferences(window, self._claimed(ready, now))
         self.ends += len(window.steps) + len(ready)

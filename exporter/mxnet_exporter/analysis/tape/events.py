@@ -40,6 +40,40 @@ class Sample(Note):
     was_held_up: bool  # the GIL was held at its time, and the stack is from when it was let go
 
 
+class Helper(Note):
+    """A sample of another thread, which is in a custom operator or a loader."""
+
+    stack: Stack
+
+
+class Setup(Note):
+    what: str
+    stack: Stack
+
+
+class Scalar(Note):
+    """The script has read one that is NaN or infinite, or the first at that line that no longer is."""
+
+    is_finite: bool
+    stack: Stack
+
+
+class KeptGraph(Note):
+    stack: Stack  # empty if a census found no such line
+
+
+class WorkerDeath(Note):
+    signal: int
+
+
+class Surroundings(Note):
+    command: str
+    host: str
+    cpu: str
+    versions: List[Tuple[str, str]]
+    variables: List[str]  # as NAME=VALUE
+
+
 class Site(Note):
     """From where the script has called a network, or an update."""
 

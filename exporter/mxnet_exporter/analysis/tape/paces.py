@@ -76,6 +76,7 @@ class Paces:
             dtype = " and ".join(sorted({array.dtype or "" for array in arrays})) if outputs else ""
             key, is_sparse = key_of(place.key, *map(length_class, sizes)), any(array.is_sparse for array in arrays)
             use = Use(key, place, shape, sizes, dtype, is_sparse, not self._tables.paces[number].is_unclocked)
+            use.made_dense = next((shape_text(array.shape or ()) for array in inputs if array.is_made_dense), "")
             self._uses[number] = use if is_judged(place.operator) else None
         return self._uses[number]
 
@@ -88,7 +89,7 @@ class Paces:
             node = name, tables.text(block), site.ordinal, tables.text(site.members), origin and origin.key
             layer = layer_of(name.partition("_backward")[0]) or block_of(tables, block) or (origin and origin.layer)
             place = Place(key_of(operator, device, kind, node), live_name(operator), device, "", layer or "", has_node)
-            self._places[number] = place
+            place.is_python, self._places[number] = bool(tables.sites[site.operator].is_python), place
             if kind:
                 self._passes.setdefault(kind, []).append(place)
         return self._places[number]

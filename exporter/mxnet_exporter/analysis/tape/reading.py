@@ -52,6 +52,9 @@ class Status(Struct):
     uncounted_copies: List[str] = []
     uses_nccl: bool = False
     has_optimizer: bool = False
+    optimizer: str = ""  # the latest that was made
+    longest_weights: Dict[str, List[int]] = {}  # the shapes of the matrices with most rows, by name
+    full_descriptors: Optional[Tuple[int, str]] = None
     was_interrupted: bool = False
     shell: str = ""  # ipython or python, if it has a prompt
     python_threads: List[int] = []  # as the kernel numbers them
@@ -74,6 +77,7 @@ class HostReading(Struct):
     stolen: Dict[int, float] = {}  # seconds so far, by core
     children: Optional[Dict[int, Tuple[float, bool]]] = None  # with MXNet: CPU seconds, and whether it has an exporter
     stacks: Dict[int, Stacks] = {}
+    samples: List[Tuple[int, str]] = []  # of its helpers' stacks: how often each was seen, and its text
     gpus: List[GpuReading] = []
     parts: Dict[str, PartHealth] = {}
     cpu_seconds: float = 0.0  # of a `watch` that only takes these readings
@@ -109,6 +113,8 @@ class Requests(Struct):
     read_until: int = 0  # the number of an event
     need: float = 1.0  # for samples of the stack
     census: int = 0  # it rises with each request
+    helpers: bool = False  # samples of its other threads
+    samplings: int = 0  # by the host, of its threads and workers. It rises with each request.
     trace: bool = True  # this and the next two are for the profiler
     parse_seconds: float = 15e-6  # of one traced call
     lacks_symbol: bool = False

@@ -17,7 +17,7 @@ MARK = 2**32 - 1  # instead of a site
 STAMP = struct.Struct("QQ")
 
 _ARRAY = struct.Struct("QIbbbB")
-_UNKNOWN_AXES = 255
+_UNKNOWN_AXES, _MADE_DENSE = 255, 4
 _DEVICE_NAMES = {1: "cpu/{}", 2: "gpu/{}", 3: "cpu pinned", 5: "cpu shared"}
 _DTYPES = (  # by MXNet's number, with the bytes of an item
     *(("float32", 4), ("float64", 8), ("float16", 2), ("uint8", 1), ("int32", 4), ("int8", 1), ("int64", 8)),
@@ -33,7 +33,7 @@ class Site(Structure):
     _fields_ = [
         *fields(c_uint64, "calls nanoseconds"),
         ("bins", c_uint32 * 24),
-        *fields(c_uint32, "operator name block ordinal origin pass_ attributes members denormal unused"),
+        *fields(c_uint32, "operator name block ordinal origin pass_ attributes members denormal is_python"),
     ]
 
 
@@ -62,6 +62,7 @@ class Array(NamedTuple):
     is_sparse: bool
     is_written: bool
     bytes: int | None  # unknown for a sparse one
+    is_made_dense: bool = False
 
 
 class Tables:
@@ -106,5 +107,6 @@ class Tables:
             shape = None if sizes is None or min(sizes, default=0) < 0 else sizes
             name, item = _DTYPES[dtype] if 0 <= dtype < len(_DTYPES) else (None, 0)
             size = prod(shape) * item if shape is not None and item and storage <= 0 else None
-            arrays.append(Array(identity, producer, name, shape, storage > 0, bool(is_written), size))
+            is_sparse, is_made_dense = storage > 0, storage > _MADE_DENSE
+            arrays.append(Array(identity, producer, name, shape, is_sparse, bool(is_written), size, is_made_dense))
         return arrays[: of.inputs], arrays[of.inputs :]

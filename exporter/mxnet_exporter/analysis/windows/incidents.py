@@ -1,18 +1,20 @@
-"""The events that a job notes only rarely: a census of its arrays, a lack of GPU memory, and its last exception."""
+"""The events that a job notes only rarely, such as a census of its arrays, a worker's death and its last exception."""
 
 from __future__ import annotations
 
+import signal
 from collections import defaultdict
-from typing import Any, List, Optional
+from typing import Any, Iterable, List, Optional
 
 import msgspec
 
 from ...model import vitals, window
 from ...model.shapes import shape_text
 from ..parts.stacks import place_in, stack_text, threads_text
-from ..tape.events import Census, Ending, OutOfMemory, Threads
+from ..tape.events import Census, Ending, OutOfMemory, Surroundings, Threads, WorkerDeath
 
 _FEWEST_KEPT, _MOST_GROUPS = 3, 3
+_MEANT = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)  # as a pool, a person or a terminal ends a worker
 
 
 def census_of(census: Census, own_package: str | None) -> vitals.Census:
@@ -45,3 +47,14 @@ def ending_of(ending: Ending, threads: Threads | None, own_package: str | None) 
     )
     stacks = "\n".join(filter(None, (*texts, threads_text(others))))[: vitals.MOST_STACK_CHARACTERS]
     return vitals.Ending(ending.exception, place_in(ending.stacks[0][1], own_package), stacks)
+
+
+def with_deaths(known: vitals.WorkerDeath | None, new: Iterable[WorkerDeath], now: float) -> vitals.WorkerDeath | None:
+    signals = [one.signal for one in new if one.signal not in _MEANT]
+    return vitals.WorkerDeath(signals[-1], len(signals) + (known.count if known else 0), now) if signals else known
+
+
+def surroundings_of(noted: Surroundings) -> window.Surroundings:
+    variables = {name: value for name, _, value in (one.partition("=") for one in noted.variables)}
+    versions = {name: version for name, version in noted.versions if version}
+    return window.Surroundings(noted.command, noted.host, noted.cpu, versions, variables)

@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Callable, Dict, Iterator, List, NamedTuple, Optional
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from ...health import Health
 from ...job import layout
 from ...job.events import CELL
 from ...log import warn
 from ...model.records import TraceBatch
-from ...model.vitals import Ending
-from ...model.window import FORMAT_VERSION, RunInfo, SourceHealth, UserValue, Window
+from ...model.vitals import Ending, Setup, WorkerDeath
+from ...model.window import FORMAT_VERSION, RunInfo, SourceHealth, Surroundings, UserValue, Window
 from ..layers.phases import Phases
 from ..layers.symbols import Symbols
+from ..parts.helpers import Helpers
 from ..parts.parts import Parts
 from ..parts.sites import Sites
+from ..parts.stacks import place_in
 from ..steps.loop import Counted, Loop, Moment
 from ..steps.spans import Urgency
 from ..tape import events
@@ -34,6 +36,7 @@ from .cpu_wait import CpuWait
 from .overhead import Overhead
 from .piece import Piece, cut
 from .progress import Progress
+from .scalars import Scalars
 
 _SMALLEST_CLOCK_JUMP = 0.1
 _STALE_HOST_SECONDS = 10.0
@@ -55,6 +58,8 @@ class Cursor(Struct):
     trace_seconds: float = 0.0
     ending: Optional[Ending] = None
     is_over: bool = False
+    worker_death: Optional[WorkerDeath] = None
+    surroundings: Optional[Surroundings] = None
 
     def oldest_segment(self, sizes: layout.Sizes) -> int:
         """A new reader goes through a segment again, from which the step builder learns the loop's habits."""
@@ -85,6 +90,7 @@ class WindowMaker:
         self._paces = Paces(self.tables, self._calls.gains.name_of, cursor.slow_calls_read)
         self._phases = Phases(self.tables, self._calls.gains.name_of, self.loop, cursor.steps)
         self._pauses, self._texts, self._cpu_wait, self._overhead = Pauses(), drains.Texts(), CpuWait(), Overhead()
+        self._helpers, self._scalars = Helpers(), Scalars()
         self._healths: dict[str, Health] = {}
         self._waiting: list[Event] = []
         self._tick = Tick(0, 0, 0, 0, 0, status.started - status.began, False, [], 0, 0, False)
@@ -148,12 +154,13 @@ class WindowMaker:
         trace = self._add_calls(window, piece, status, has_waited, is_last, bool(lost))
         is_busy, threads = is_new or bool(window.calls) or self._tick.calls != before.calls, piece.last(events.Threads)
         window.vitals.reads = max(self._tick.reads - before.reads, 0)
-        window.vitals.is_distributed = status.is_distributed
+        window.vitals.is_distributed, window.vitals.longest_weights = status.is_distributed, status.longest_weights
         self._attempt("activity", lambda: self.activity.read(window, is_busy, moment.listens, threads, host, status))
         self._attempt("parts", lambda: self.parts.read(window, piece.spans, samples, piece.all(events.Collection)))
         has_calls = bool(window.calls or window.vitals.reads) or self._tick.calls != before.calls
         self._attempt("progress", lambda: self.progress.read(window, piece.spans, has_calls, threads, host, status))
         self._attempt("stacks", lambda: self._add_incidents(window, piece, status))
+        self._attempt("stacks", lambda: self._add_lines(window, piece, host))
         if piece.is_current:
             self._attempt("cpu_wait", lambda: self._cpu_wait.read(window, host, status))
             outside = reading.reader_seconds + (host.cpu_seconds if host else 0.0)
@@ -267,6 +274,21 @@ class WindowMaker:
         if ending:
             self._cursor.ending = incidents.ending_of(ending, piece.last(events.Threads), package)
         vitals.ending, vitals.was_interrupted = self._cursor.ending, status.was_interrupted
+        cursor, surroundings = self._cursor, piece.last(events.Surroundings)
+        cursor.worker_death = incidents.with_deaths(cursor.worker_death, piece.all(events.WorkerDeath), window.elapsed)
+        vitals.worker_death, vitals.full_descriptors = cursor.worker_death, status.full_descriptors
+        cursor.surroundings = incidents.surroundings_of(surroundings) if surroundings else cursor.surroundings
+        if cursor.surroundings:
+            window.surroundings = structs.replace(cursor.surroundings, optimizer=status.optimizer or None)
+
+    def _add_lines(self, window: Window, piece: Piece, host: HostReading | None) -> None:
+        """What the job has noted of lines of the script, other than the samples of its loop."""
+        vitals, package, graph = window.vitals, self._sites.package, piece.last(events.KeptGraph)
+        stacks, setups = (one.stack for one in piece.all(events.Helper)), piece.all(events.Setup)
+        vitals.helpers = self._helpers.read(stacks, host.samples if host else ())
+        vitals.setups = [Setup(one.what, place_in(one.stack, package), one.end - one.start) for one in setups]
+        vitals.not_finite = self._scalars.read(piece.all(events.Scalar), piece.spans, package)
+        vitals.kept_graph = list(filter(None, [place_in(graph.stack, package)])) if graph else None
 
     def _health(self, name: str) -> Health:
         return self._healths.get(name) or self._healths.setdefault(name, Health(name))

@@ -158,6 +158,16 @@ progress:
     confirm: See whether the loss in the job's own log has become NaN, or has stopped changing.
     action: Look for a test that skips the rest of the step, as for a loss that is NaN, and resume from a checkpoint.
 
+  - alert: MXNetNotFinite
+    severity: warning
+    expr: max by (@rank) (mxnet_diagnosis_active{code="not_finite"})
+    while: running
+    for: 1m
+    summary: A value stays NaN or infinite @place(, at; "not_finite") @who
+    meaning: A scalar that the loop reads again and again is no longer finite. If it is the loss, training has diverged.
+    confirm: Look at the line that the alert names, and at the loss in the job's own log.
+    action: Stop the job, and resume from a checkpoint from before the alert. Later ones may hold NaN.
+
   - alert: MXNetTrainingStalled
     severity: critical
     expr: |
@@ -238,16 +248,17 @@ efficiency:
     expr: |
       max by (@rank, code) (
         mxnet_diagnosis_active{code=~"python_time|frequent_sync|network_wait|save_time|gc_time|too_many_threads"}
+        or mxnet_diagnosis_active{code=~"dense_gradient|storage_fallback|python_operator|repeated_setup"}
         or mxnet_diagnosis_info{code="dispatch_bound", where!=""}
       )
     while: running
     for: 10m
     summary: "The loop could be faster: {{ $labels.code }} @place(, at; $labels.code) @who"
     meaning: >-
-      Something other than the network's operators takes a large share of the loop's time: Python code, reading
-      results, waiting for peers, saving, or too many threads.
+      Something that can be avoided takes a large share of the loop's time, such as Python code, reading results,
+      waiting for peers, saving, too many threads, or dense work on sparse data.
     confirm: Look at "Where the time goes" on the Overview dashboard or the live page.
-    action: Follow the advice of the diagnosis on the live page, which also says how much that would gain at most.
+    action: Read the diagnosis on the live page. It has advice where a cure is known to apply.
 
   - alert: MXNetCpuBound
     severity: info

@@ -102,6 +102,7 @@ __attribute__((noinline)) static uint32_t new_input(uint64_t key, uint32_t site,
     if (!arrays) return 0;
     for (size_t index = 0; index < input.inputs; index++) {
         View view = true_array(frame, arguments, INPUT, index);
+        if (view.storage > 0 && !are_arrays) view.storage |= MADE_DENSE;
         out = describe(out, view, recall(data_of(view), PRODUCER), false);
     }
     uint64_t bytes = 0;

@@ -188,6 +188,7 @@ uint32_t site_of_state(Frame *frame, String operator, const void *op_state, bool
     uint32_t type = is_known ? recall(op_state, STATE_TYPE) : 0;
     const char *name = type ? types[type].backward + (is_gradient ? 0 : sizeof PREFIX - 1) : operator;
     Identity identity = {.operator = operator_of(name, strlen(name), label->context)};
+    if (type) STORE(tape.sites[identity.operator].is_python, true);
     if (!has_layers(label) || !(is_known || is_gradient)) return identity.operator;
     if (is_gradient) identity.origin = is_known ? recall(op_state, STATE_SITE) : get(sites_by_ticket, label->forward);
     else identity.name = recall(op_state, STATE_NAME);

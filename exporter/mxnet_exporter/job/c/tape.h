@@ -31,7 +31,7 @@ typedef struct {
     uint32_t pass, attributes;
     uint32_t members;   // of a fused kernel
     uint32_t denormal;  // of 64 values of its second input, plus 1
-    uint32_t unused;
+    uint32_t is_python;  // only on an operator's own site
 } Site;
 
 typedef struct {  // one combination of shapes, types, storage types and producers at a site
@@ -56,6 +56,7 @@ typedef struct {  // it was slow for its input, or for its site
     uint16_t input, is_first;
 } SlowCall;
 
+enum { MADE_DENSE = 4 };  // in the storage of a sparse array: the operator was given a dense copy
 typedef struct {
     uint64_t identity;
     uint32_t producer;  // the site that wrote it

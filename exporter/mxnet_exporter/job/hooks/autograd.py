@@ -1,13 +1,17 @@
 """Backward passes, `record()` blocks, and the moments at which results are read."""
 
 import sys
+from math import isfinite
 from time import monotonic
 from typing import Any, Optional
 
+from ..frames import caller_of, frame_of
 from ..native import REASON
 from ..recorder import BACKWARD, FORWARD, UPDATE, VALUES_READ, Recorder
 from .copies import RESULTS, Reasons
 from .patches import Function, Wrap
+
+_MOST_LINES = 64
 
 
 def backward(recorder: Recorder) -> Wrap:
@@ -44,7 +48,7 @@ def scope(recorder: Recorder) -> Wrap:
             if scope._enter_is_record and not scope._prev_is_record and part.on:
                 try:
                     thread = local.thread
-                    thread.opens_scope = True
+                    thread.opens_scope, recorder.scopes = True, recorder.scopes + 1
                     if not thread.in_network:
                         recorder.begin_pass(thread, (FORWARD, recorder.phase, "", True, bool(scope._enter_train_mode)))
                 except Exception as error:
@@ -83,8 +87,23 @@ def read(recorder: Recorder, level: int, reasons: Optional[Reasons]) -> Wrap:
                         recorder.note(facts, start, monotonic())
                 except Exception as error:
                     recorder.failed(error)
+            try:
+                if values and result.size == 1 and result.dtype.kind == "f" and part.on and not thread.loading:
+                    is_finite = isfinite(result.item())
+                    if not is_finite or recorder.not_finite:
+                        _note_scalar(recorder, is_finite)
+            except Exception as error:
+                recorder.failed(error)
             return result
 
         return read
 
     return wrap
+
+
+def _note_scalar(recorder: Recorder, is_finite: bool) -> None:
+    """Each that is not finite, and the first finite one that its line reads afterwards. The value is not kept."""
+    frame, lines = frame_of(caller_of(sys._getframe())), recorder.not_finite
+    if frame in lines or (not is_finite and len(lines) < _MOST_LINES):
+        (lines.discard if is_finite else lines.add)(frame)
+        recorder.note_now("scalar", is_finite, (frame,))

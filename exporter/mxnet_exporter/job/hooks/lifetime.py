@@ -5,9 +5,12 @@ from functools import partial
 from typing import Any, Callable
 
 from ..faults import suppress_ours
+from ..masking import label
 from ..recorder import Recorder
 from ..threads import OURS
 from .patches import Function
+
+_MOST_WEIGHTS = 6
 
 
 class LifetimeHooks:
@@ -19,6 +22,24 @@ class LifetimeHooks:
             original(*arguments, **named)
             with suppress_ours():
                 self._tell("has_optimizer", True)
+                self._tell("optimizer", label(type(arguments[0]).__name__.lower()))
+
+        return construct
+
+    def trainer(self, original: Function) -> Function:
+        """For what gives a Trainer or a Module its optimizer. The timer knows arrays, but not their names."""
+
+        def construct(owner: Any, *arguments: Any, **named: Any) -> Any:
+            result = original(owner, *arguments, **named)
+            with suppress_ours():
+                arrays = vars(owner).get("_arg_params") or {one.name: one for one in vars(owner).get("_params", ())}
+                shapes = [
+                    (label(name), list(map(int, one.shape)))
+                    for name, one in arrays.items()
+                    if len(one.shape or ()) == 2
+                ]
+                self._tell("longest_weights", dict(sorted(shapes, key=lambda one: -one[1][0])[:_MOST_WEIGHTS]))
+            return result
 
         return construct
 

@@ -1,11 +1,12 @@
-"""All that we wrap in MXNet's Python. Nothing goes into a class of the script's, which it may pickle by value."""
+"""All that we wrap. Nothing goes into a class of the script's, which it may pickle by value."""
 
+from multiprocessing import popen_fork
 from types import FunctionType
 from typing import Any, Iterator, Optional, Tuple
 
 from ..frames import with_subclasses
 from ..recorder import VALUES_READ, WAITED_FOR, Recorder
-from . import autograd, data, naming
+from . import autograd, data, naming, setup, workers
 from .copies import BY_DIRECTION, CHECKPOINT, GRADIENTS, GRAPH, INPUT, PARAMETERS, RECORDED, Reasons
 from .gluon import GluonHooks
 from .lifetime import LifetimeHooks
@@ -41,16 +42,33 @@ def rows(mx: Any, recorder: Recorder, lifetime: LifetimeHooks, reasons: Optional
         modules = ModuleHooks(recorder)
         yield mx.module.Module, "forward", modules.forward
         yield mx.module.Module, "update", modules.update
+        yield mx.module.Module, "init_optimizer", lifetime.trainer
         yield executor, "forward", modules.bare_executor
         yield mx.module.base_module, "next", data.fetch(recorder)  # as `fit` takes batches from any iterator
         yield mx.module.base_module, "enumerate", data.enumeration(recorder, mx.io.DataIter)  # and `score`
     yield library, "MXSymbolCreateFromFile", naming.load
     yield from ((kind, "__init__", naming.constructor(mx)) for kind in (mx.gluon.SymbolBlock, executor))
     yield mx.optimizer.Optimizer, "__init__", lifetime.optimizer
+    yield mx.gluon.Trainer, "__init__", lifetime.trainer
     yield mx.kvstore.KVStore, "__init__", lifetime.kvstore
     yield from ((*place, lifetime.graph) for kind in (executor, mx.nd.CachedOp) for place in _defining(kind, "__del__"))
+    yield popen_fork.Popen, "poll", workers.poll(recorder)
+    yield from ((owner, name, setup.setup(recorder, what)) for owner, name, what in _setting_up(mx))
     if reasons:
         yield from _copying(mx, reasons)
+
+
+def _setting_up(mx: Any) -> Iterator[Tuple[Any, str, str]]:
+    yield mx.gluon.Block, "load_parameters", setup.LOADED
+    yield mx.gluon.HybridBlock, "_build_cache", setup.COMPILED
+    if hasattr(mx, "module"):
+        yield mx.gluon.ParameterDict, "load", setup.LOADED
+        yield from ((module, "load_checkpoint", setup.LOADED) for module in (mx.model, mx.module.module))
+        yield from ((mx.sym.Symbol, name, setup.BOUND) for name in ("bind", "simple_bind"))
+        yield mx.module.Module, "bind", setup.BOUND
+        yield mx.module.Module, "reshape", setup.RESHAPED
+        yield mx.module.Module, "set_params", setup.FILLED
+        yield mx.module.BucketingModule, "switch_bucket", setup.BUCKETED
 
 
 def _copying(mx: Any, reasons: Reasons) -> Iterator[Row]:

@@ -1,11 +1,10 @@
-"""The diagnoses that alerts are built on."""
+"""The diagnoses, on which alerts are built."""
 
 from __future__ import annotations
 
 from typing import Iterator
 
 from ...analysis.stats.snapshot import Snapshot
-from ...model.report import CODES, DENORMALS, OUT_OF_MEMORY
 from ..family import Family, Sample
 
 FAMILY = Family()
@@ -20,12 +19,6 @@ def samples(snapshot: Snapshot) -> Iterator[Sample]:
     for one in snapshot.diagnoses:
         if "memory" in one.evidence:
             yield EXHAUSTION, (one.evidence["memory"],), one.evidence["exhaustion_seconds"]
-    for anomaly in reversed(snapshot.detection.standing):  # a verdict on the whole step comes first, and so wins
-        places[CODES[anomaly.pattern]] = anomaly.where
-        if DENORMALS in anomaly.causes:
-            places[DENORMALS] = anomaly.causes[DENORMALS]
-    if snapshot.out_of_memory:
-        places[OUT_OF_MEMORY] = snapshot.out_of_memory.device
     for code, where in places.items():
         yield ACTIVE, (code,), 1
         yield INFO, (code, where), 1

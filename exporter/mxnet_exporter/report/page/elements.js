@@ -9,6 +9,7 @@ const scaled = (units) => known((value) => {
 });
 const duration = scaled([[3600, "h"], [1, "s"], [1e-3, "ms"], [1e-6, "µs"]]);
 const bytes = scaled([[1e9, "GB"], [1e6, "MB"], [1e3, "kB"], [1, "B"]]);
+const rate = (unit) => known((value) => `${digits(value / 1e9)} G${unit}/s`);
 const count = known((value) => value.toLocaleString("en-US"));
 const percent = known((value) => `${+(100 * value).toFixed(1)}%`);
 const clock = known((time) => new Date(time * 1000).toLocaleTimeString("en-GB"));
@@ -28,6 +29,8 @@ const faultsOf = (profile) => (profile.live?.standing ?? profile.anomalies).filt
 const card = (width, title, ...children) =>
   el("section", { key: title, class: `card w${width}`, "aria-label": title }, el("h2", {}, title), ...children);
 const note = (text) => el("p", { class: "note" }, text);
+// A warning stands beside the figures that it is about. One with no topic is about the whole profile.
+const caveats = (profile, ...topics) => profile.warnings.filter((text) => topics.includes(own(profile.warning_topics, text))).map(note);
 const button = (text, onClick, more = {}) => el("button", { type: "button", onClick, ...more }, text);
 const searchBox = (label, value, onChange, more = {}) =>
   el("input", { type: "search", placeholder: label, "aria-label": label, value, onInput: (event) => onChange(event.target.value), ...more });

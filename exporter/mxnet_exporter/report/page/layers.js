@@ -21,6 +21,16 @@ function layersCard(width, title, nodes, profile, first, ...below) {
   ], { first, keyOf: (node) => node.layer }, ...below);
 }
 
+const spareCard = (nodes) => tableCard(12, "Time that layers could give back", nodes.filter((node) => node.spare_seconds).sort((a, b) => b.spare_seconds - a.spare_seconds), [
+  fieldColumn("layer"),
+  fieldColumn("operator"),
+  meterColumn("at most", (node) => node.spare_seconds, duration),
+  numberColumn("of", secondsOf, duration),
+  numberColumn("GFLOP", (node) => node.forward_flops && (node.forward_flops + (node.backward_flops ?? 0)) / 1e9, digits),
+  numberColumn("arithmetic", (node) => node.flops_per_second, rate("FLOP")),
+  numberColumn("memory traffic", (node) => node.bytes_per_second, rate("B")),
+], { first: 10, keyOf: (node) => node.layer }, note("That is what each would save at the best rates that its device reaches in this job."));
+
 function layersView({ profile }) {
   const { graph, live } = profile;
   if (!graph?.nodes.length) {
@@ -33,6 +43,7 @@ function layersView({ profile }) {
     card(6, "The network", graph.shape && note(`On input ${graph.shape}.`), el(Graph, { graph, slowLayers: slowLayersOf(profile) })),
     layersCard(6, `Layers, per ${live?.serving ? "request" : "step"}`, graph.nodes, profile, undefined,
       graph.attributed_share != null && note(`${percent(graph.attributed_share)} of forward and backward time is certain of its layer, over ${steps}`),
-      graph.methods.length > 0 && note(`Measured ${graph.methods.map((method) => own(METHODS, method) ?? method).join("; and ")}.`)),
+      graph.methods.length > 0 && note(`Measured ${graph.methods.map((method) => own(METHODS, method) ?? method).join("; and ")}.`), caveats(profile, "layers")),
+    spareCard(graph.nodes),
   ];
 }

@@ -1,3 +1,16 @@
+function allocationsCard(allocations) {
+  const layers = new Map();
+  for (const { layer, device, kind, bytes: size } of allocations) {
+    const key = `${device} ${layer}`;
+    const row = layers.get(key) ?? layers.set(key, { key, layer, device, all: 0, kinds: new Map() }).get(key);
+    row.all += size;
+    row.kinds.set(kind, size);
+  }
+  const kinds = [...new Set(allocations.map((one) => one.kind))].map((kind) => numberColumn(kind, (row) => row.kinds.get(kind), bytes));
+  const columns = [fieldColumn("layer"), fieldColumn("device"), meterColumn("in all", (row) => row.all, bytes), ...kinds];
+  return tableCard(12, "Memory by layer and kind", [...layers.values()].sort((a, b) => b.all - a.all), columns, { keyOf: (row) => row.key });
+}
+
 function memoryView({ profile }) {
   const all = [...profile.memory, ...profile.devices];
   const devices = [...new Set(all.map((row) => row.device))].sort().map((name) => Object.assign({}, ...all.filter((row) => row.device === name)));
@@ -11,9 +24,9 @@ function memoryView({ profile }) {
       numberColumn("busy", (row) => row.busy_ratio, percent),
       numberColumn("mean memory", (row) => row.mean_bytes, bytes),
       numberColumn(profile.allocations.length ? "memory" : "peak memory", (row) => row.peak_bytes, bytes),
-    ]),
+    ], {}, caveats(profile, "memory")),
     tableCard(6, "Memory of the layers", profile.graph?.memory ?? [], [fieldColumn("kind"), fieldColumn("basis"), numberColumn("size", (row) => row.bytes, bytes)]),
     tableCard(12, "Memory by layer", nodes, [fieldColumn("layer"), meterColumn("in all", memoryOf, bytes), ...kinds], { keyOf: (node) => node.layer }),
-    tableCard(12, "Memory by layer and kind", profile.allocations, [...["layer", "kind", "device"].map(fieldColumn), meterColumn("size", (row) => row.bytes, bytes)]),
+    allocationsCard(profile.allocations),
   ];
 }

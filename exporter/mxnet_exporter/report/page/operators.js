@@ -11,14 +11,15 @@ function operatorsCard(profile, first) {
     numberColumn("total", (row) => row.total_seconds, duration),
     numberColumn("mean", (row) => row.total_seconds / (row.calls || 1), duration),
     ...["p50", "p99", "max"].map((name) => numberColumn(name, (row) => row[`${name}_seconds`], duration)),
-  ], { first, keyOf: (row) => `${row.device} ${row.name}` });
+  ], { first, keyOf: (row) => `${row.device} ${row.name}` }, caveats(profile, "operators", "percentiles"));
 }
 
 const kernelsCard = (profile, first) => tableCard(12, "GPU kernels", profile.kernels, [
   textColumn("kernel", (row) => row.label || row.name, (label, row) => (label === row.name ? label : el("details", {}, el("summary", {}, label), el("code", {}, row.name)))),
   fieldColumn("device"),
+  numberColumn("share", (row) => row.share, percent),
   ...timedColumns,
-], { first, keyOf: (row) => `${row.device} ${row.name}` });
+], { first, keyOf: (row) => `${row.device} ${row.label || row.name}` }, caveats(profile, "operators"));
 
 // Its bins are about 10% wide, so the axis is logarithmic.
 function Distribution({ bins }) {
@@ -53,10 +54,11 @@ function copiesCard(profile) {
   const reasons = (copy) => Object.entries(copy.reasons).sort((a, b) => b[1] - a[1]).map(([reason, size]) => `${reason} ${bytes(size)}`).join(", ");
   return tableCard(12, "Copies", profile.copies, [
     textColumn("direction", (row) => row.direction.replaceAll("_", " ")),
-    ...timedColumns,
+    numberColumn("calls", (row) => row.calls, count),
+    meterColumn("time", (row) => row.elapsed_seconds ?? row.total_seconds, duration),
     numberColumn("bytes", (row) => row.bytes, bytes),
     textColumn("why", reasons),
-  ], { keyOf: (row) => row.direction }, profile.live && note("Bytes and time cover different copies."));
+  ], { keyOf: (row) => row.direction }, profile.live && note("Bytes and time cover different copies."), caveats(profile, "copies"));
 }
 
 const OperatorDetail = ({ profile, name }) => operatorCards(profile, name);

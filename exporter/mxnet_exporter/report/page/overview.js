@@ -9,7 +9,7 @@ function diagnosisBlock(one, profile) {
   const style = isAlarm(one) ? "alarm" : one.severity === "warning" ? "grave" : null;
   return el("div", { class: "finding" },
     el("p", { class: style }, one.text),
-    el("p", { class: "soft" }, one.advice, " ", anomaly && stepPairLink(anomaly)),
+    (one.advice || anomaly) && el("p", { class: "soft" }, one.advice, " ", anomaly && stepPairLink(anomaly)),
     stacks && el("pre", {}, String(stacks)),
     operators?.length > 0 && note(`The last operators that were recorded: ${operators.join(", ")}.`),
     steps?.length > 0 && note(`The last steps took ${steps.map((step) => duration(step.seconds)).join(", ")}.`));
@@ -35,7 +35,7 @@ function findingsCard(profile, served) {
     diagnoses.length ? diagnoses.map((one) => diagnosisBlock(one, profile)) : profile.findings.map((text) => el("p", {}, text)),
     !profile.findings.length && !failed && el("p", {}, canTell ? "Nothing stands out." : "There is too little here to judge by."),
     served && faultsOf(profile).length > 0 && el(AcceptButton, { profile }),
-    profile.warnings.map(note));
+    caveats(profile, undefined, ...(profile.operators.length + profile.kernels.length ? [] : ["operators"])));
 }
 
 function tiles(profile) {
@@ -61,7 +61,7 @@ function tiles(profile) {
     ...pace,
     [`Operator calls${sampled}`, count(total(profile.operators, "calls"))],
     [`Compute${sampled}`, duration(profile.seconds_by_kind.compute)],
-    [`Copies${sampled}`, duration(profile.seconds_by_kind.copy)],
+    [`Copies${sampled}`, duration(profile.elapsed_by_kind.copy ?? profile.seconds_by_kind.copy)],
     ["GPU kernels", count(total(profile.kernels, "calls"))],
     ["Kernel time", duration(total(profile.kernels, "total_seconds"))],
     ...(profile.allocations.length ? profile.memory.map((one) => [`On ${one.device}`, bytes(one.peak_bytes)]) : [[`Peak on ${fullest?.device}`, bytes(fullest?.peak_bytes)]]),
@@ -88,6 +88,28 @@ function partsCard(profile) {
       el("span", { key: part }, el("i", { style: `background:var(--${part})` }), `${PARTS[part]} (${part}) ${Math.round(100 * share)}%`))));
   return phases.length > 0 && card(12, "Where the loop's time went, since the start", phases.map(row),
     note("Timers give the lengths, and samples of the stack say what filled the time between MXNet's calls."));
+}
+
+const placeOf = (line) => `${line.is_exact ? "" : "just before "}${line.file.split("/").at(-1)}:${line.line} in ${line.function}`;
+const partColumn = (heading, part) => numberColumn(heading, (line) => (line.within ? null : line.parts[part]), percent);
+
+const hotLinesCard = (profile) => tableCard(12, "Hot lines", profile.hot_lines, [
+  textColumn("line", placeOf, (text, line) => el("span", { title: line.file }, text)),
+  textColumn("inside a", (line) => line.within),
+  meterColumn("share", (line) => line.share, percent),
+  partColumn("own code", "python"),
+  partColumn("calling MXNet", "dispatch"),
+  partColumn("data", "data"),
+  partColumn("and waits for the engine", "engine"),
+], { first: 6, keyOf: (line) => `${line.file} ${placeOf(line)} ${line.within}` }, note("These are recent shares of the loop's time, from samples of its stack."));
+
+function runCard({ run }) {
+  const facts = run && Object.entries({
+    command: run.command, host: run.host, CPU: run.cpu, cores: run.cores, GPUs: run.gpus.join(", "), ...run.versions,
+    ...Object.fromEntries(Object.entries(run.batch_shapes).map(([phase, shape]) => [`batch of ${phase}`, shape])),
+    hybridized: run.hybridized, optimizer: run.optimizer, ...run.variables,
+  }).filter(([, value]) => value);
+  return facts && card(12, "What was run", el("dl", { class: "facts" }, facts.map(([what, value]) => el("div", { key: what }, el("dt", {}, what), el("dd", {}, value)))));
 }
 
 function historyCards(profile) {
@@ -131,6 +153,8 @@ const overview = ({ profile, served }) => [
   ...(profile.live ? historyCards(profile) : []),
   modelsCard(profile),
   anomaliesCard(profile),
+  hotLinesCard(profile),
   operatorsCard(profile, 6),
   kernelsCard(profile, 6),
+  runCard(profile),
 ];

@@ -24,22 +24,3 @@ function sideBySideCard(context) {
 }
 
 const ranksView = (context) => [sideBySideCard(context)];
-
-function comparisonCard(comparison) {
-  const signed = (seconds) => (seconds > 0 ? "+" : "") + duration(seconds);
-  const title = `${comparison.new} against ${comparison.old}`;
-  return card(12, title, el("p", { class: comparison.regression ? "alarm" : "grave" }, comparison.text), el(Table, {
-    rows: comparison.changes, keyOf: (row) => row.name,
-    columns: [
-      textColumn("operator", (row) => row.name + (!row.old_calls ? " (new)" : !row.new_calls ? " (gone)" : "")),
-      meterColumn("change in all", (row) => row.added_seconds, signed, (row) => (row.added_seconds > 0 ? "slow" : "faster")),
-      numberColumn("old call", (row) => row.old_seconds, duration),
-      numberColumn("new call", (row) => row.new_seconds, duration),
-      numberColumn("ratio", (row) => row.ratio, (ratio) => `${ratio.toFixed(2)}x`),
-      numberColumn("old calls", (row) => row.old_calls, count),
-      numberColumn("new calls", (row) => row.new_calls, count),
-    ],
-  }));
-}
-
-const comparisonView = ({ report }) => report.comparisons.map(comparisonCard);

@@ -9,9 +9,10 @@ from ....model.copies import CHECKPOINT, GRADIENTS, GRAPH, INPUT, PARAMETERS, RE
 from ....model.kinds import COMPUTE, COPY
 from ....model.report import WARNING, Diagnosis, Profile
 from ....units import duration
+from ..costs import AT_STAKE
 
 _BY_REASON = {
-    INPUT: ("input batches", "Copy each batch once, in its smallest type, and set pin_memory=True on the DataLoader."),
+    INPUT: ("input batches", "Copy each batch once, in its smallest type."),
     RESULTS: ("results read back", "Call asnumpy() less often, and reduce results on the device before reading them."),
     GRADIENTS: ("gradient exchange", "Give each device a larger batch, or accumulate gradients over several batches."),
     CHECKPOINT: ("saving and loading", "Save less often."),
@@ -19,23 +20,21 @@ _BY_REASON = {
     GRAPH: ("the network's own, between its devices", "Split the network where its activations are small."),
 }
 _THROUGH_THE_HOST = "A kvstore with 'device' in its name adds up the gradients of several GPUs without the CPU."
-_UNKNOWN_ADVICE = "Create arrays on the device that uses them, copy each batch once, and call asnumpy() less often."
 
 
 def find(profile: Profile) -> Iterator[Diagnosis]:
-    copy, compute = (profile.seconds_by_kind.get(kind, 0.0) for kind in (COPY, COMPUTE))
+    seconds = {**profile.seconds_by_kind, **profile.elapsed_by_kind}
     if profile.kernels:
-        copy = sum(item.total_seconds or 0 for item in profile.copies)
-        compute = sum(kernel.total_seconds for kernel in profile.kernels)
+        seconds.setdefault(COPY, sum(item.total_seconds or 0 for item in profile.copies))
+        seconds.setdefault(COMPUTE, sum(kernel.total_seconds for kernel in profile.kernels))
+    copy, compute = seconds.get(COPY, 0.0), seconds.get(COMPUTE, 0.0)
     if copy > compute and not profile.incomplete and not _is_small_beside_the_loop(profile, copy):
-        direction = max(profile.copies, key=lambda item: item.total_seconds or 0).direction
+        direction = max(profile.copies, key=lambda item: item.seconds or 0).direction
         reason = _main_reason(profile, direction)
         if reason == CHECKPOINT and any(one.code == "save_time" for one in profile.diagnoses):
             return
-        words, advice = _BY_REASON.get(reason or "", ("", _UNKNOWN_ADVICE))
-        if not words and direction == "gpu_to_gpu":
-            advice = f"If the copies between GPUs are gradient exchange: {_BY_REASON[GRADIENTS][1]}"
-        elif reason == GRADIENTS and direction in ("cpu_to_gpu", "gpu_to_cpu"):
+        words, advice = _BY_REASON.get(reason or "", ("", ""))
+        if reason == GRADIENTS and direction in ("cpu_to_gpu", "gpu_to_cpu"):
             advice += f" {_THROUGH_THE_HOST}"
         yield Diagnosis(
             "copies_dominate",
@@ -50,7 +49,7 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
 def _is_small_beside_the_loop(profile: Profile, copy: float) -> bool:
     """Another part is known to hold the loop up, for longer than the copies take."""
     seconds = profile.live and (profile.live.recorded_seconds or profile.seconds)
-    return any(seconds and one.evidence.get("gain_at_most", 0) > 2 * copy / seconds for one in profile.diagnoses)
+    return any(seconds and one.evidence.get(AT_STAKE, 0) > 2 * copy / seconds for one in profile.diagnoses)
 
 
 def _main_reason(profile: Profile, direction: str) -> str | None:

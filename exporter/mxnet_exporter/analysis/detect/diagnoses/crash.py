@@ -11,7 +11,7 @@ from ....model.stack_text import place_in_text, without_ours
 from ....units import size
 from ...stats.condition import Condition
 
-_NAMES = {int(one): one.name for one in signal.Signals}
+SIGNAL_NAMES = {int(one): one.name for one in signal.Signals}
 _NEARLY_FULL = 0.1  # of its memory is left
 _FROM_A_SHELL = 128
 
@@ -34,7 +34,7 @@ def check(condition: Condition) -> Iterator[Diagnosis]:
         where=str(place) if place else None,
         evidence={
             "signal": outside.signal,
-            "signal_name": _NAMES.get(outside.signal or 0),
+            "signal_name": SIGNAL_NAMES.get(outside.signal or 0),
             "exception": masked(ending.exception) if ending else None,
             "resident_bytes": held,
             "headroom_bytes": room,
@@ -51,11 +51,11 @@ def _how(condition: Condition, was_full: bool) -> tuple[str, str]:
     if not outside.is_dead:
         return "with a failing status", "The end of its own log should say why."
     if outside.signal:
-        how = f"by signal {outside.signal} ({_NAMES.get(outside.signal, 'unnamed')})"
+        how = f"by signal {outside.signal} ({SIGNAL_NAMES.get(outside.signal, 'unnamed')})"
     else:
         how = "suddenly, as by a signal"
-        if outside.status and outside.status - _FROM_A_SHELL in _NAMES:
-            how += f". The command's status {outside.status} stands for {_NAMES[outside.status - _FROM_A_SHELL]}"
+        if outside.status and outside.status - _FROM_A_SHELL in SIGNAL_NAMES:
+            how += f". The command's status {outside.status} stands for {SIGNAL_NAMES[outside.status - _FROM_A_SHELL]}"
     if outside.fatal_stacks:
         return how, "Native code failed. The stacks show where each thread of Python's was."
     if was_full and outside.signal in (None, signal.SIGKILL):

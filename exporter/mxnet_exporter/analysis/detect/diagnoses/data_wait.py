@@ -5,25 +5,46 @@ from __future__ import annotations
 from typing import Iterator
 
 from ....model.report import WARNING, Diagnosis, Profile
-from ....model.vitals import DATA, ITERATOR, LOADER, LOADER_WORKERS
+from ....model.vitals import DATA, ENGINE, IMAGE_ITER, ITERATOR, LOADER, LOADER_WORKERS, PREFETCHED, Use
 from ...stats.condition import Condition
-from ..costs import cost, of_part
+from ...stats.recent import RecentTime
+from ..costs import WORTH_A_REMARK, cost_of_part
 
-_ADVICE = {
-    LOADER: "The DataLoader has no workers: set num_workers, or prepare the data beforehand.",
-    LOADER_WORKERS: "Raise the DataLoader's num_workers if cores are free, or make each sample cheaper to load.",
-    ITERATOR: "Wrap the iterator in mx.io.PrefetchingIter, or make each batch cheaper to load.",
+_FREE_CORE = 0.6
+_FOR_A_FREE_CORE = {
+    LOADER: "The DataLoader has no workers, and cores are free: set num_workers.",
+    LOADER_WORKERS: "Cores are free: raise the DataLoader's num_workers.",
 }
-_FOR_ANY_OTHER = "Load the next batches in other threads or processes while the network works, or make them cheaper."
+_OVERLAPPING = {ITERATOR: "Wrap the iterator in mx.io.PrefetchingIter", "": "Load the next batch in another thread"}
+_RECORDS = (
+    "Use mx.io.ImageRecordIter, which decodes and augments in C++ what ImageIter does in Python. It reads a .rec file."
+)
 
 
 def check(condition: Condition) -> Iterator[Diagnosis]:
-    recent = condition.recent
-    share, spot, at = of_part(recent, DATA)
-    uses = [use for use in recent.uses if use.part == DATA and use.place]
-    loader = max(uses, key=recent.uses.__getitem__).manner if uses else ""
-    text = f"The loop waits for data {share:.0%} of its time{at}"
-    return cost("data_wait", recent, share, spot, text, _ADVICE.get(loader, _FOR_ANY_OTHER))
+    """A loader that has broken down is not slow."""
+    recent, vitals = condition.recent, condition.latest.vitals
+    if not (vitals.worker_death or vitals.full_descriptors):
+        helping = recent.helping(DATA)
+        lines = helping if any(use.place for use in helping) else None
+        yield from cost_of_part(
+            condition, "data_wait", DATA, "Waiting for data takes", _advice(recent, helping), lines=lines
+        )
+
+
+def _advice(recent: RecentTime, helping: dict[Use, float]) -> str:
+    shares: dict[str, float] = {}
+    for use in (use for use in recent.uses if use.part == DATA and use.place):
+        shares[use.manner] = shares.get(use.manner, 0.0) + recent.uses[use]
+    loader, share = max(shares, key=shares.__getitem__, default=PREFETCHED), recent.share(DATA)
+    if loader == IMAGE_ITER or sum(part for use, part in helping.items() if use.manner == IMAGE_ITER) > share / 2:
+        return _RECORDS
+    if loader in _FOR_A_FREE_CORE:
+        return _FOR_A_FREE_CORE[loader] if (recent.free_cores or 0) >= _FREE_CORE else ""
+    hidden = min(share, recent.share(ENGINE))  # a thread can load only while the loop waits for the engine
+    if loader in _OVERLAPPING and hidden >= WORTH_A_REMARK and (recent.free_cores or 0) >= _FREE_CORE:
+        return f"{_OVERLAPPING[loader]}, which can hide up to {hidden:.0%} of the time behind the engine's work."
+    return ""
 
 
 def find(profile: Profile) -> Iterator[Diagnosis]:
@@ -34,4 +55,4 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
             text = f"The {phase.phase} loop waits for data {waited / total:.0%} of its time."
             share = waited / sum(other.total_seconds for other in profile.phases)
             evidence = {"phase": phase.phase, "data_wait_seconds": waited, "total_seconds": total}
-            yield Diagnosis("data_wait", WARNING, text, _FOR_ANY_OTHER, share, evidence=evidence)
+            yield Diagnosis("data_wait", WARNING, text, "", share, evidence=evidence)

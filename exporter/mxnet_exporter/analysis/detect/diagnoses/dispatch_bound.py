@@ -1,26 +1,30 @@
-"""The operators are so small that calling them takes longer than running them."""
+"""The network's operators are so small that calling them takes longer than running them."""
 
 from __future__ import annotations
 
 from typing import Iterator
 
 from ....model.report import Diagnosis
-from ....model.vitals import DISPATCH
+from ....model.vitals import DISPATCH, IN_A_HYBRID_BLOCK
 from ...stats.condition import Condition
-from ..costs import calling_mxnet, cost
+from ..costs import WORTH_A_REMARK, cost, its_time
 
-_IN_A_FUNCTION = "Replace the loop over small arrays with a few operators on the whole batch."
-_IN_THE_NETWORK = "Use a larger batch. If the network is Gluon's, hybridize it with static_alloc=True."
+_HYBRIDIZE = "Call hybridize() on the network, so that MXNet runs each of those blocks as one graph."
+_LARGER_BATCH = "A larger batch does more work for the same calls, though it changes how the network trains."
 _MOST_OF_THE_TIME = 0.5
 
 
 def check(condition: Condition) -> Iterator[Diagnosis]:
+    """Either cure shortens the backward pass too, so neither has a bound."""
     recent = condition.recent
-    spots = list(calling_mxnet(recent))
-    spot, share = next((spot for spot, reads in spots if not reads), None), recent.share(DISPATCH)
-    if spot and spot.share > share / 2:
-        text = f"Calling small operators at {spot.place} takes {spot.share:.0%} of the loop's time"
-        yield from cost("dispatch_bound", recent, spot.share, spot, text, _IN_A_FUNCTION)
-    elif share > _MOST_OF_THE_TIME and not any(reads for _, reads in spots):  # as in any small network
-        text = f"MXNet's Python front end takes {share:.0%} of the loop's time"
-        yield from cost("dispatch_bound", recent, share, None, text, _IN_THE_NETWORK, grave=False)
+    share = sum(share for use, share in recent.uses.items() if use.manner == IN_A_HYBRID_BLOCK)
+    text, advice = "Running HybridBlocks one operator at a time", _HYBRIDIZE
+    if share < WORTH_A_REMARK:
+        share = sum(share for use, share in recent.uses.items() if use.part == DISPATCH and not use.loop)
+        text, advice = "MXNet's Python front end", _LARGER_BATCH
+        if share <= _MOST_OF_THE_TIME or condition.latest.serving:
+            return
+    text += f" takes {share:.0%} of {its_time(condition)}."
+    yield from cost(
+        condition, "dispatch_bound", share, recent.gain(share), text, advice, grave=False, gain_at_most=None
+    )

@@ -6,7 +6,7 @@ from typing import Iterator
 
 from ....model.kinds import COMPUTE
 from ....model.report import INFO, Diagnosis, Profile
-from ....model.vitals import ENGINE, PARTS, UNKNOWN
+from ....model.vitals import PARTS, UNKNOWN
 from ...stats.condition import Condition
 from ..costs import is_settled
 
@@ -15,15 +15,15 @@ _FEWEST_SECONDS = 10.0  # NVML's figure trails
 
 
 def check(condition: Condition) -> Iterator[Diagnosis]:
-    recent, load = condition.recent, condition.recent.gpu_utilization
-    if load is not None and load < _IDLE_UTILIZATION and is_settled(recent) and recent.seconds > _FEWEST_SECONDS:
+    recent, load = condition.recent, None if condition.latest.serving else condition.recent.gpu_utilization
+    if load is not None and load < _IDLE_UTILIZATION and is_settled(condition) and recent.seconds > _FEWEST_SECONDS:
         part = max((part for part in PARTS if part != UNKNOWN), key=recent.share)
         yield Diagnosis(
             "gpu_idle",
             INFO,
             f"The busiest GPU works only {load:.0%} of the time. The loop's largest part is '{part}', at "
             f"{recent.share(part):.0%}.",
-            "See which operators run on the CPU, or copy." if part == ENGINE else "Shorten that part first.",
+            "",
             1 - load,
             evidence={"utilization": load, "largest_part": part},
         )

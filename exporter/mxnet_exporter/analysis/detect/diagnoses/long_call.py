@@ -7,6 +7,7 @@ from typing import Iterator
 
 from ....model.report import INFO, Diagnosis, Operator, Profile
 from ....units import duration
+from ...stats.profile import warm_up_of
 
 
 def find(profile: Profile) -> Iterator[Diagnosis]:
@@ -14,13 +15,11 @@ def find(profile: Profile) -> Iterator[Diagnosis]:
 
 
 def _skew(row: Operator) -> Diagnosis | None:
-    first = row.first_seconds is not None
-    long = row.first_seconds if first else row.max_seconds
-    if long is None or row.calls < (2 if first else 5) or (row.share or 0) < 0.02:
+    first, extra = row.first_seconds is not None, warm_up_of(row)
+    rest = (row.total_seconds - extra) / max(row.calls, 1)
+    if extra <= 0.25 * rest * row.calls or (row.share or 0) < 0.02:
         return None
-    rest = max(row.total_seconds - long, 0) / (row.calls - 1)
-    if long <= 10 * rest or row.total_seconds / row.calls <= 1.25 * rest:
-        return None
+    long = rest + extra
     return Diagnosis(
         "long_call",
         INFO,

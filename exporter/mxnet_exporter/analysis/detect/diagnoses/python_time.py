@@ -5,14 +5,20 @@ from __future__ import annotations
 from typing import Iterator
 
 from ....model.report import Diagnosis
+from ....model.stack_text import is_users
 from ....model.vitals import PYTHON
 from ...stats.condition import Condition
-from ..costs import cost, of_part
+from ..costs import WORTH_A_REMARK, cost_of_part
 
-_ADVICE = "Run it less often, on whole arrays instead of single values, or in a worker beside the loop."
+_ADVICE = "Run it less often, or on whole arrays instead of single values."
 
 
 def check(condition: Condition) -> Iterator[Diagnosis]:
-    share, spot, at = of_part(condition.recent, PYTHON)
-    text = f"The script's own code takes {share:.0%} of the loop's time{at}"
-    return cost("python_time", condition.recent, share, spot, text, _ADVICE)
+    """Of a server, the time of its web framework is no finding."""
+    own = (
+        share
+        for use, share in condition.recent.uses.items()
+        if use.part == PYTHON and use.place and is_users(use.place)
+    )
+    if not condition.latest.serving or sum(own) >= WORTH_A_REMARK:
+        yield from cost_of_part(condition, "python_time", PYTHON, "The script's own code takes", _ADVICE)

@@ -1,0 +1,53 @@
+"""A loop inside the step calls MXNet on one small array after another."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Iterator
+
+from ....model.report import Diagnosis
+from ....model.vitals import DISPATCH, IN_A_READ, JUST_BEFORE, PYTHON, Place, Use
+from ...stats.condition import Condition
+from ...stats.recent import spots_of
+from ..costs import cost, its_time, speed_at_most
+
+_MANY_READS = 8  # in a step
+_READING = 0.15  # of the loop's own time
+_VECTORIZE = "Vectorize that loop: call each operator once, on the whole batch."
+_READ_ONCE = "Vectorize that loop, or call asnumpy() once on the whole array before it."
+
+
+def check(condition: Condition) -> Iterator[Diagnosis]:
+    recent = condition.recent
+    loops: defaultdict[tuple[str, object], dict[Use, float]] = defaultdict(dict)
+    for use, share in recent.uses.items():
+        if use.loop and use.manner != JUST_BEFORE:
+            loops[use.loop.file, use.loop.line if use.loop.function == "<module>" else use.loop.function][use] = share
+    calling = [uses for uses in loops.values() if _share(uses, PYTHON) < sum(uses.values()) / 2]
+    for uses in sorted(calling, key=lambda uses: -sum(uses.values()))[:2]:
+        yield from _diagnosis(condition, uses)
+
+
+def _share(uses: dict[Use, float], part: str) -> float:
+    return sum(share for use, share in uses.items() if use.part == part)
+
+
+def _diagnosis(condition: Condition, uses: dict[Use, float]) -> Iterator[Diagnosis]:
+    """Where autograd records the loop, its reads are not what costs, and the backward pass would shrink with it."""
+    recent, share, spots = condition.recent, sum(uses.values()), spots_of(uses.items())
+    loop: Place | None = max(uses, key=uses.__getitem__).loop
+    inner = spots[0].place if spots and spots[0].share > share / 2 else loop
+    text = f"The loop at {loop} takes {share:.0%} of {its_time(condition)}"
+    text += f", mostly at {inner}," if inner != loop else ""
+    reading = sum(part for use, part in uses.items() if use.manner == IN_A_READ)
+    gain, reads = recent.gain(share), recent.reads / max(recent.steps, 1)
+    if sum(part for use, part in uses.items() if use.is_recorded) > share / 2:
+        text += " to call small operators. Their gradients take more."
+        at_stake = min(share, _share(uses, DISPATCH) + _share(uses, PYTHON) + recent.gain(reading))
+        yield from cost(condition, "dispatch_bound", share, at_stake, text, _VECTORIZE, inner, gain_at_most=None)
+    elif reading > _READING * share and reads >= _MANY_READS:
+        text += f" to read results, {reads:,.0f} times in a step. Without it the job would be {speed_at_most(gain)}."
+        yield from cost(condition, "frequent_sync", share, gain, text, _READ_ONCE, inner, reads_per_step=reads)
+    elif reading < share / 2:
+        text += f" to call small operators. Without it the job would be {speed_at_most(gain)}."
+        yield from cost(condition, "dispatch_bound", share, gain, text, _VECTORIZE, inner)
