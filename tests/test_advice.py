@@ -28,7 +28,7 @@ class Case(NamedTuple):
 CASES = [
     Case("dense_embedding", "dense_gradient", "embedding0_weight", "sparse_grad=True. .*momentum", "sparse_grad", 5),
     Case("dense_embedding_module", "dense_gradient", "vectors_weight", "sparse_grad=True, and use sgd", "both", 5),
-    Case("sparse_fallback", "storage_fallback", "norm", "square and sum", "sum", 5),
+    Case("sparse_fallback", "storage_fallback", "norm", "sparse.dot", "dot no_keepdims", 5),
     Case("sparse_optimizer", "storage_fallback", "rmsprop_update", "Use sgd, adam", "adam", 5),
     Case("numpy_custom_operator", "python_operator", "{cause} in forward", "whole arrays", "whole_arrays operators", 2),
     Case("convolutions DTYPE=float64", "double_precision", "conv.", "float32", "DTYPE=float32", 1.5),

@@ -65,13 +65,15 @@ def test_gradients_given_to_an_executor(gpu_python):
         ({"gradients": 9, "results": 1}, "larger batch"),
         ({"gradients": 1, "results": 9}, "Call asnumpy() less often"),
         ({"checkpoint": 9}, "Save less often"),
-        ({}, "Create arrays on the device"),
     ],
 )
 def test_advice_follows_the_reason(reasons, words):
     copies = [Copy("gpu_to_cpu", 1, 2.0, 10, reasons), Copy("cpu_to_gpu", 1, 0.1, 99, {"input": 99})]
     [diagnosis] = diagnosed(Profile("job", copies=copies, seconds_by_kind={"copy": 2.1, "compute": 1})).diagnoses
     assert words in diagnosis.advice
+    copies[0].reasons = {}
+    [unexplained] = diagnosed(Profile("job", copies=copies, seconds_by_kind={"copy": 2.1, "compute": 1})).diagnoses
+    assert not unexplained.advice
 
 
 @pytest.mark.fast

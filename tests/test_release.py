@@ -73,7 +73,7 @@ def test_the_golden_list_has_every_name_type_and_label(served):
     found["mxnet_operator_slowdown_info"][1].add("usual_shape")  # only a larger input has one
     for name in (  # that release did not measure them
         *("exporter_overhead_ratio", "step_drift_ratio", "step_part_seconds_total"),
-        *("memory_exhaustion_seconds", "process_memory_headroom_bytes", "exporter_former_rank_info"),
+        *("memory_exhaustion_seconds", "process_memory_headroom_bytes", "exporter_former_rank_info", "layer_flops"),
     ):
         del golden[f"mxnet_{name}"]
     assert found == golden
@@ -117,7 +117,8 @@ def test_a_report_of_the_spool_is_the_releases(spool):
             assert verdict[key] == pytest.approx(told.pop(key), rel=0.25)
         assert verdict["text"].startswith(told.pop("text").partition(" to ")[0])
         assert_holds(verdict, told)
-        assert now["findings"][0].startswith(verdict["text"]) and now["findings"][1:] == before.pop("findings")[1:]
+        assert now["findings"][0].startswith(verdict["text"])
+        assert len(now["findings"]) == 1 <= len(before.pop("findings"))  # beside a verdict, no operator dominates
     assert_holds(new, old)
 
 
@@ -139,4 +140,11 @@ def test_a_report_of_the_second_releases_spool_is_that_releases(spool):
         profile["warnings"] = [
             text for text in profile["warnings"] if "over max_overhead" not in text
         ]  # a limit no more
-    assert_holds(reported(spool), old)
+    new = reported(spool)
+    for before, now in zip(old, new):  # the spool is diagnosed anew, in today's words
+        assert len(before.pop("findings")) == len(now["findings"])
+        for was, diagnosis in zip(before["diagnoses"], now["diagnoses"]):
+            if "gain_at_most" in was["evidence"]:
+                assert diagnosis["share"] == pytest.approx(was.pop("share"), abs=0.02)
+                del was["text"], was["advice"], was["evidence"]
+    assert_holds(new, old)

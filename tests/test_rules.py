@@ -181,6 +181,12 @@ CASES = {
     "NoUpdates": Case(
         diagnosis("no_update", ""), TRAINER, f"Training passes go on with no update {WHO}", state("finished")
     ),
+    "NotFinite": Case(
+        diagnosis("not_finite", "train.py:9 in fit"),
+        TRAINER,
+        f"A value stays NaN or infinite, at train.py:9 in fit {WHO}",
+        state("finished"),
+    ),
     "LoopInefficient": Case(
         diagnosis("dispatch_bound", "train.py:9 in score"),
         {**TRAINER, "code": "dispatch_bound"},

@@ -24,7 +24,7 @@ CASES = [
         {"cpu/0": 14080776},
         [SKEWS],
     ),
-    ("trace-gpu-mnist.json", 0, [("CopyCPU2GPU", "gpu/0", 2, 46697)], {"gpu/0": 25221892, "cpu/0": 401664}, [COPIES]),
+    ("trace-gpu-mnist.json", 0, [("CopyCPU2GPU", "gpu/0", 2, 46697)], {"gpu/0": 25221892, "cpu/0": 401664}, []),
     (
         "trace-gpu-copy-bound.json",
         0,

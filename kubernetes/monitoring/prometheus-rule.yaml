@@ -547,9 +547,9 @@ spec:
       annotations:
         description: The job spends longer moving data to and from its GPUs than working
           on it.
-        runbook: For input, copy each batch once, and set `pin_memory=True` on the DataLoader.
-          For results, call `asnumpy()` less often. For gradients, give each GPU a larger
-          batch, and use `kvstore='device'` or `'nccl'`.
+        runbook: For input, copy each batch once, in its smallest type. For results,
+          call `asnumpy()` less often. For gradients, give each GPU a larger batch,
+          and use `kvstore='device'` or `'nccl'`.
         runbook_url: '{{ $externalURL }}/user/mxnet-runbooks.html#mxnetcopiesdominate'
         summary: GPU copies take {{ $value | printf "%.1f" }}x as long as compute (rank
           {{ $labels.rank }} of {{ $labels.training_job }})
@@ -568,8 +568,8 @@ spec:
     - alert: MXNetDataStarved
       annotations:
         description: Batches come more slowly than the network could take them.
-        runbook: Raise the DataLoader's `num_workers` and `prefetch`, hybridize the
-          transforms, or pack the data as RecordIO.
+        runbook: Read the diagnosis `data_wait` on the live page. It names the slow
+          functions, and a cure if one applies.
         runbook_url: '{{ $externalURL }}/user/mxnet-runbooks.html#mxnetdatastarved'
         summary: The loop waits for data {{ $value | humanizePercentage }} of its time
           (rank {{ $labels.rank }} of {{ $labels.training_job }})
@@ -714,8 +714,11 @@ spec:
           | humanizeDuration }} {{- with printf "mxnet_diagnosis_info{job=%q, instance=%q,
           rank=%q, namespace=%q, pod=%q, code=%q, where!=''}" $labels.job $labels.instance
           $labels.rank $labels.namespace $labels.pod "array_leak" | query }}; arrays
-          are kept at {{ first . | label "where" }}{{ end }} (rank {{ $labels.rank }}
-          of {{ $labels.training_job }})
+          are kept at {{ first . | label "where" }}{{ end }} {{- with printf "mxnet_diagnosis_info{job=%q,
+          instance=%q, rank=%q, namespace=%q, pod=%q, code=%q, where!=''}" $labels.job
+          $labels.instance $labels.rank $labels.namespace $labels.pod "graph_leak" |
+          query }}; autograd's graph is kept at {{ first . | label "where" }}{{ end
+          }} (rank {{ $labels.rank }} of {{ $labels.training_job }})
       expr: |-
         max without (fallback) (
           label_replace(label_join(

@@ -68,11 +68,11 @@ data:
     <h2 id="mxnetcopiesdominate">MXNetCopiesDominate</h2>
     <p><b>What it means.</b> The job spends longer moving data to and from its GPUs than working on it. It fires after 10 minutes, with the severity <code>info</code>. It depends on the threshold <code>copy_to_compute_ratio</code> (1).</p>
     <p><b>How to confirm it.</b> On the Devices dashboard, "Copy time" shows the direction, and "Why they move" shows the reason.</p>
-    <p><b>What to do.</b> For input, copy each batch once, and set <code>pin_memory=True</code> on the DataLoader. For results, call <code>asnumpy()</code> less often. For gradients, give each GPU a larger batch, and use <code>kvstore='device'</code> or <code>'nccl'</code>.</p>
+    <p><b>What to do.</b> For input, copy each batch once, in its smallest type. For results, call <code>asnumpy()</code> less often. For gradients, give each GPU a larger batch, and use <code>kvstore='device'</code> or <code>'nccl'</code>.</p>
     <h2 id="mxnetdatastarved">MXNetDataStarved</h2>
     <p><b>What it means.</b> Batches come more slowly than the network could take them. It fires after 10 minutes, with the severity <code>info</code>. It depends on the threshold <code>data_wait_ratio</code> (0.3).</p>
     <p><b>How to confirm it.</b> The diagnosis <code>data_wait</code> on the live page names the line that waits, and says what mending it would gain.</p>
-    <p><b>What to do.</b> Raise the DataLoader's <code>num_workers</code> and <code>prefetch</code>, hybridize the transforms, or pack the data as RecordIO.</p>
+    <p><b>What to do.</b> Read the diagnosis <code>data_wait</code> on the live page. It names the slow functions, and a cure if one applies.</p>
     <h2 id="mxnetloopinefficient">MXNetLoopInefficient</h2>
     <p><b>What it means.</b> Something that can be avoided takes a large share of the loop's time, such as Python code, reading results, waiting for peers, saving, too many threads, or dense work on sparse data. It fires after 10 minutes, with the severity <code>info</code>.</p>
     <p><b>How to confirm it.</b> Look at "Where the time goes" on the Overview dashboard or the live page.</p>

@@ -355,8 +355,8 @@ groups:
         }})
       description: The job spends longer moving data to and from its GPUs than working on it.
       runbook: >-
-        For input, copy each batch once, and set `pin_memory=True` on the DataLoader. For results, call `asnumpy()`
-        less often. For gradients, give each GPU a larger batch, and use `kvstore='device'` or `'nccl'`.
+        For input, copy each batch once, in its smallest type. For results, call `asnumpy()` less often. For gradients,
+        give each GPU a larger batch, and use `kvstore='device'` or `'nccl'`.
       runbook_url: '{{ $externalURL }}/user/mxnet-runbooks.html#mxnetcopiesdominate'
   - alert: MXNetDataStarved
     expr: |-
@@ -375,7 +375,7 @@ groups:
         }})
       description: Batches come more slowly than the network could take them.
       runbook: >-
-        Raise the DataLoader's `num_workers` and `prefetch`, hybridize the transforms, or pack the data as RecordIO.
+        Read the diagnosis `data_wait` on the live page. It names the slow functions, and a cure if one applies.
       runbook_url: '{{ $externalURL }}/user/mxnet-runbooks.html#mxnetdatastarved'
   - alert: MXNetLoopInefficient
     expr: |-
@@ -517,7 +517,10 @@ groups:
         Memory ({{ $labels.memory }}) keeps growing, and runs out in {{ $value | humanizeDuration }} {{- with printf
         "mxnet_diagnosis_info{job=%q, instance=%q, rank=%q, namespace=%q, pod=%q, code=%q, where!=''}" $labels.job
         $labels.instance $labels.rank $labels.namespace $labels.pod "array_leak" | query }}; arrays are kept at
-        {{ first . | label "where" }}{{ end }} (rank {{ $labels.rank }} of {{ $labels.training_job }})
+        {{ first . | label "where" }}{{ end }} {{- with printf "mxnet_diagnosis_info{job=%q, instance=%q, rank=%q,
+        namespace=%q, pod=%q, code=%q, where!=''}" $labels.job $labels.instance $labels.rank $labels.namespace $labels.pod
+        "graph_leak" | query }}; autograd's graph is kept at {{ first . | label "where" }}{{ end }} (rank {{ $labels.rank
+        }} of {{ $labels.training_job }})
       description: >-
         The memory of the process, of its workers or of a GPU keeps growing. At this rate the job will reach the
         limit of its container, its host or its GPU.

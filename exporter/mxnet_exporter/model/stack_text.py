@@ -7,7 +7,7 @@ import re
 from .vitals import Place
 
 _FRAME = re.compile(r'^  File "(.*)", line (\d{1,9}) in (.*)$', re.MULTILINE)
-_LIBRARY = re.compile(r"-packages/|/lib(64)?/python\d|^<")
+_LIBRARY = re.compile(r"-packages/|/lib(64)?/python\d|^<|/python/mxnet/|/mxnet_exporter/(?!cli/demo_models)")
 _OUR_THREAD = re.compile(r"/mxnet_exporter/(threads|job/sampler)\.py")
 _OURS = re.compile(r'^  File ".*/(mxnet_exporter/(?!cli/demo_models)|bin/mxnet-exporter").*\n?', re.MULTILINE)
 

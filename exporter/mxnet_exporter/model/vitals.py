@@ -139,6 +139,8 @@ class Crowding(Struct):
 
 class Vitals(Struct, omit_defaults=True):
     spent: List[Spent] = []  # in this window's steps
+    warm_up: int = 0  # so many of them, at the start, are of the run's first steps
+    has_passes: bool = False  # a network has been called in it
     reads: int = 0  # waits for a result, in this window
     overrun: Optional[Spent] = None  # the wait for steps that were counted before the engine had run them
     earlier_overrun: Optional[Spent] = field(default=None, name="repaid")  # which a step of this window holds too

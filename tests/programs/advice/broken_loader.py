@@ -1,4 +1,4 @@
-"""After apache/mxnet 11872 and 8904. A worker dies as it does when /dev/shm is full, or kept batches use up descriptors."""
+"""After apache/mxnet 11872 and 8904. A worker dies as when /dev/shm is full, or kept batches use up descriptors."""
 
 import os
 import resource

@@ -1,4 +1,4 @@
-"""After apache/mxnet 3525. A predictor that sets its model up for each image, or is slow between them. FAULT says how."""
+"""After apache/mxnet 3525. A predictor sets its model up for each image, or is slow between them, as FAULT says."""
 
 import os
 
@@ -9,17 +9,18 @@ from mxnet import gluon, nd
 
 FAULT = os.environ["FAULT"]
 net = gluon.model_zoo.vision.mobilenet_v2_0_25(classes=10)
-net.initialize()
-net.hybridize()
-net(nd.zeros((1, 3, 32, 32)))
-net.export("faces")
-symbol, weights, states = mx.model.load_checkpoint("faces", 0)
+symbol = net(mx.sym.var("data"))
+if FAULT in ("loads", "compiles", "prepares"):
+    net.initialize()
+    net.hybridize()
+    net(nd.zeros((1, 3, 32, 32)))
+    net.export("faces")
 
 
 def bound(size=32):
     module = mx.mod.Module(symbol, label_names=None)
     module.bind([("data", (1, 3, size, size))], for_training=False)  # binds
-    module.set_params(weights, states)
+    module.init_params()
     return module
 
 
@@ -34,15 +35,13 @@ def normalized(pixels):
 
 def classify(size):
     image = nd.zeros((1, 3, size, size))
-    if FAULT == "loads":
-        return (net if CURE else gluon.SymbolBlock.imports("faces-symbol.json", "data", "faces-0000.params"))(
-            image
-        )  # loads
+    if FAULT == "loads" and not CURE:
+        return gluon.SymbolBlock.imports("faces-symbol.json", "data", "faces-0000.params")(image)  # loads
     if FAULT == "compiles" and not CURE:
         net.hybridize()
     if FAULT == "prepares":
         normalized(photo)
-    if FAULT in ("compiles", "prepares"):
+    if FAULT in ("loads", "compiles", "prepares"):
         return net(image)  # compiles
     return predict(bound() if FAULT == "binds" and not CURE else kept[size if CURE else 32], image)
 

@@ -22,7 +22,7 @@ def load_batch():
 
 
 class Storage(mx.io.DataIter):
-    provide_data = provide_label = (mx.io.DataDesc("data", x.shape),)
+    provide_data = provide_label = [mx.io.DataDesc("data", x.shape)]
 
     def next(self):
         return mx.io.DataBatch([load_batch()], [x], pad=0)

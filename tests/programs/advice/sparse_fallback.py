@@ -18,5 +18,11 @@ class Clicks(gluon.Block):
         return nd.sparse.dot(x, self.table.data()) / length
 
 
+def lengths():
+    if CURE == "dot":
+        return nd.sparse.dot(nd.square(x), nd.ones((COLUMNS, 1))).sqrt()
+    return nd.norm(x, axis=1).reshape(-1, 1) if CURE else nd.norm(x, axis=1, keepdims=True)
+
+
 step = training(Clicks())
-measure(lambda: step(x, (nd.sum(nd.square(x), axis=1).sqrt() if CURE else nd.norm(x, axis=1)).reshape(-1, 1)))
+measure(lambda: step(x, lengths()))

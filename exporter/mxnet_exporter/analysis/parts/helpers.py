@@ -7,7 +7,7 @@ from typing import Iterable, Sequence
 
 from ...model.stack_text import frames_in_text, is_users
 from ...model.vitals import DATA, ENGINE, IMAGE_ITER, Helper, Place, Use
-from .stacks import Stack
+from .stacks import Stack, named_place
 from .uses import is_in_image_iter
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 15, 2000
@@ -45,7 +45,8 @@ def _use_of(frames: Sequence[Place]) -> Use | None:
     if at is None or (at and frames[at - 1].file.endswith("/threading.py")):
         return None
     manner = IMAGE_ITER if is_in_image_iter((one.file, one.function) for one in frames) else ""
-    return Use(_WORKING[frames[at].function], next(filter(is_users, frames[:at]), None), manner)
+    own = next((start for start, one in enumerate(frames[:at]) if is_users(one)), None)
+    return Use(_WORKING[frames[at].function], None if own is None else named_place(frames[own:]), manner)
 
 
 def _shares(counts: Counter[Use], part: str) -> list[Helper]:

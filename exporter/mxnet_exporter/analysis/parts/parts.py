@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Iterable, Iterator, Sequence
 
 from ...model.vitals import DISPATCH, ENGINE, IN_A_NETWORK, JUST_BEFORE, PYTHON, Spent, Use
-from ...model.window import Window
+from ...model.window import Step, Window
 from ..steps.loop import Loop
 from ..steps.spans import Fetch, Read, Span
 from ..tape.events import Collection, Sample
@@ -15,7 +15,7 @@ from .sites import Sites
 from .split import Seen, Splitter
 from .uses import use_of
 
-_SHORTEST_OVERRUN = 0.05
+_SHORTEST_OVERRUN, _WARM_UP_STEPS = 0.05, 2
 _ROUNDING_SECONDS = _LEAST_NEED = 1e-3
 
 
@@ -29,6 +29,7 @@ class Parts:
         self, window: Window, spans: Sequence[Span], samples: Iterable[Sample], collections: Iterable[Collection]
     ) -> None:
         loop, splitter = self._sites.loop, self._splitter
+        window.vitals.has_passes = any(type(one) not in (Fetch, Read) for one in spans)
         if window.serving:
             self._splitter = Splitter()
             return self._read_server(window, samples)
@@ -37,7 +38,11 @@ class Parts:
         ]
         splitter.seen += (self._seen(sample) for sample in samples if sample.stack)
         splitter.collections += ((one.start, one.end) for one in collections)
-        window.vitals.spent = [*self._split_steps(window), *self._split_overrun(window)]
+        steps = [step for step in window.steps if not step.is_request]
+        cold = sum(step.number <= _WARM_UP_STEPS for step in steps[:_WARM_UP_STEPS])
+        warm_up = list(self._split_steps(window, steps[:cold]))
+        window.vitals.spent = [*warm_up, *self._split_steps(window, steps[cold:]), *self._split_overrun(window)]
+        window.vitals.warm_up = len(warm_up)
         self.need = 0.0 if window.idle else splitter.need
 
     def _read_server(self, window: Window, samples: Iterable[Sample]) -> None:
@@ -54,8 +59,8 @@ class Parts:
         is_late = sample.was_held_up and use.part in (ENGINE, DISPATCH, PYTHON) and not sample.is_blocked
         return Seen(sample.end, Use(PYTHON, use.place, JUST_BEFORE) if is_late else use)
 
-    def _split_steps(self, window: Window) -> Iterator[Spent]:
-        for phase, alike in groupby((step for step in window.steps if not step.is_request), attrgetter("phase")):
+    def _split_steps(self, window: Window, all_steps: Iterable[Step]) -> Iterator[Spent]:
+        for phase, alike in groupby(all_steps, attrgetter("phase")):
             steps = list(alike)
             start = steps[0].start / 1e6 - self._loop.builder.wall_offset
             end = start + sum(step.seconds for step in steps)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import chain
-from typing import Iterable, Optional, Tuple
+from typing import Iterable, Optional, Sequence, Tuple
 
 from msgspec import Struct
 
@@ -58,11 +58,14 @@ def place_in(stack: Stack, own_package: str | None = None) -> Place | None:
     """The innermost line of the user's own. If the loop is a package's, as a trainer's is, so is that package."""
     own = (at for at, one in enumerate(stack) if one.origin == SCRIPT or one.package == own_package)
     at = next(chain(own, (at for at, one in enumerate(stack) if one.origin == PACKAGE)), None)
-    if at is None:
-        return None
-    names = (one.function for one in stack[at:] if one.file == stack[at].file)
-    function = next((name for name in names if name not in _PART_OF_THEIR_CALLER), stack[at].function)
-    return Place(stack[at].file, stack[at].line, function)
+    return None if at is None else named_place(stack[at:])
+
+
+def named_place(frames: Sequence[Frame | Place]) -> Place:
+    """That of the first. A comprehension has the name of the function that it is in."""
+    names = (one.function for one in frames if one.file == frames[0].file)
+    function = next((name for name in names if name not in _PART_OF_THEIR_CALLER), frames[0].function)
+    return Place(frames[0].file, frames[0].line, function)
 
 
 def stack_text(title: str, stack: Stack) -> str:

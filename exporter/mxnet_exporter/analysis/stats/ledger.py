@@ -39,26 +39,27 @@ class Ledger:
 
     def add(self, window: Window, rows: Sequence[Row], totals: Totals) -> list[Spent]:
         """Returns the window's time, in which the waits for peers are told from those for the engine."""
-        has_begun, sums, vitals = self._has_begun, self._sums, window.vitals
-        self._has_begun, self._serves = has_begun or bool(window.steps or vitals.spent), window.serving
-        if has_begun:  # the first steps hold the warm-up
+        sums, vitals, self._serves = self._sums, window.vitals, window.serving
+        if self._has_begun:  # the window of the first pass holds the start-up
             self._add_operators(window, rows, totals)
-        spent = self._with_network(vitals.spent) if sums[_EXCHANGE] else vitals.spent
-        self._run_seconds += sum(one.seconds for one in spent)
-        if has_begun:
-            sums[_STEPS] += len(window.steps)
-            sums[_READS] += vitals.reads
-            sums[_REQUESTS] += window.inference_seconds * window.serving
-            for one in spent:
-                self._uses[one.use] += one.seconds
-            for setup in vitals.setups:
-                self._setups[setup.what, setup.place] += 1
-                self._setup_seconds[setup.what, setup.place] += setup.seconds
-            self._helpers = vitals.helpers
             self._add_calls(window.timings or Timings())
             self._add_loads(window)
-            self._forget()
-        return spent
+        self._has_begun |= bool(vitals.has_passes or window.steps)
+        warm_up, spent = vitals.spent[: vitals.warm_up], vitals.spent[vitals.warm_up :]
+        spent = self._with_network(spent) if sums[_EXCHANGE] else spent
+        self._run_seconds += sum(one.seconds for one in spent)
+        sums[_STEPS] += len(window.steps)
+        sums[_READS] += vitals.reads * self._has_begun
+        sums[_REQUESTS] += window.inference_seconds * window.serving
+        for one in spent:
+            self._uses[one.use] += one.seconds
+        for setup in vitals.setups:
+            key = setup.what, setup.place
+            self._setup_seconds[key] += setup.seconds * (key in self._setups)  # the first is no repeat
+            self._setups[key] = self._setups.get(key, -1) + 1
+        self._helpers = vitals.helpers
+        self._forget()
+        return warm_up + spent
 
     def _add_calls(self, timings: Timings) -> None:
         for use, _, seconds in timings.gains:

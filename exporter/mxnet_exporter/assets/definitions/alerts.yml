@@ -230,7 +230,7 @@ efficiency:
     meaning: The job spends longer moving data to and from its GPUs than working on it.
     confirm: On the Devices dashboard, "Copy time" shows the direction, and "Why they move" shows the reason.
     action: >-
-      For input, copy each batch once, and set `pin_memory=True` on the DataLoader. For results, call `asnumpy()` less
+      For input, copy each batch once, in its smallest type. For results, call `asnumpy()` less
       often. For gradients, give each GPU a larger batch, and use `kvstore='device'` or `'nccl'`.
 
   - alert: MXNetDataStarved
@@ -241,7 +241,7 @@ efficiency:
     summary: The loop waits for data {{ $value | humanizePercentage }} of its time @who
     meaning: Batches come more slowly than the network could take them.
     confirm: The diagnosis `data_wait` on the live page names the line that waits, and says what mending it would gain.
-    action: Raise the DataLoader's `num_workers` and `prefetch`, hybridize the transforms, or pack the data as RecordIO.
+    action: Read the diagnosis `data_wait` on the live page. It names the slow functions, and a cure if one applies.
 
   - alert: MXNetLoopInefficient
     severity: info
@@ -335,7 +335,8 @@ hardware:
     for: 30s
     summary: >-
       Memory ({{ $labels.memory }}) keeps growing, and runs out in {{ $value | humanizeDuration }}
-      {{- with @diagnosis("array_leak") }}; arrays are kept at {{ first . | label "where" }}{{ end }} @who
+      {{- with @diagnosis("array_leak") }}; arrays are kept at {{ first . | label "where" }}{{ end }}
+      {{- with @diagnosis("graph_leak") }}; autograd's graph is kept at {{ first . | label "where" }}{{ end }} @who
     meaning: >-
       The memory of the process, of its workers or of a GPU keeps growing. At this rate the job will reach the limit
       of its container, its host or its GPU.

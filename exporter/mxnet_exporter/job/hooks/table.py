@@ -67,7 +67,7 @@ def _setting_up(mx: Any) -> Iterator[Tuple[Any, str, str]]:
         yield from ((mx.sym.Symbol, name, setup.BOUND) for name in ("bind", "simple_bind"))
         yield mx.module.Module, "bind", setup.BOUND
         yield mx.module.Module, "reshape", setup.RESHAPED
-        yield mx.module.Module, "set_params", setup.FILLED
+        yield from ((mx.module.Module, name, setup.FILLED) for name in ("init_params", "set_params"))
         yield mx.module.BucketingModule, "switch_bucket", setup.BUCKETED
 
 

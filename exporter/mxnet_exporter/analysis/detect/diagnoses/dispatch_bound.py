@@ -21,6 +21,7 @@ def check(condition: Condition) -> Iterator[Diagnosis]:
     text, advice = "Running HybridBlocks one operator at a time", _HYBRIDIZE
     if share < WORTH_A_REMARK:
         share = sum(share for use, share in recent.uses.items() if use.part == DISPATCH and not use.loop)
+        share -= sum(seconds for _, seconds in recent.setups.values()) / max(recent.seconds, 1e-3)
         text, advice = "MXNet's Python front end", _LARGER_BATCH
         if share <= _MOST_OF_THE_TIME or condition.latest.serving:
             return

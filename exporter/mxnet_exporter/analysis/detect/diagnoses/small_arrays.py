@@ -6,11 +6,12 @@ from collections import defaultdict
 from typing import Iterator
 
 from ....model.report import Diagnosis
-from ....model.vitals import DISPATCH, IN_A_READ, JUST_BEFORE, PYTHON, Place, Use
+from ....model.vitals import DISPATCH, IN_A_NETWORK, IN_A_READ, PYTHON, Use
 from ...stats.condition import Condition
 from ...stats.recent import spots_of
 from ..costs import cost, its_time, speed_at_most
 
+_OWN = (DISPATCH, PYTHON)
 _MANY_READS = 8  # in a step
 _READING = 0.15  # of the loop's own time
 _VECTORIZE = "Vectorize that loop: call each operator once, on the whole batch."
@@ -20,9 +21,13 @@ _READ_ONCE = "Vectorize that loop, or call asnumpy() once on the whole array bef
 def check(condition: Condition) -> Iterator[Diagnosis]:
     recent = condition.recent
     loops: defaultdict[tuple[str, object], dict[Use, float]] = defaultdict(dict)
+    starts = {use.loop for use in recent.uses}  # the line of a comprehension also sums or stacks what that gives
     for use, share in recent.uses.items():
-        if use.loop and use.manner != JUST_BEFORE:
-            loops[use.loop.file, use.loop.line if use.loop.function == "<module>" else use.loop.function][use] = share
+        loop = use.loop or (
+            use.place if use.place in starts and use.manner != IN_A_NETWORK and use.part in _OWN else None
+        )
+        if loop:
+            loops[loop.file, loop.line if loop.function == "<module>" else loop.function][use] = share
     calling = [uses for uses in loops.values() if _share(uses, PYTHON) < sum(uses.values()) / 2]
     for uses in sorted(calling, key=lambda uses: -sum(uses.values()))[:2]:
         yield from _diagnosis(condition, uses)
@@ -35,7 +40,7 @@ def _share(uses: dict[Use, float], part: str) -> float:
 def _diagnosis(condition: Condition, uses: dict[Use, float]) -> Iterator[Diagnosis]:
     """Where autograd records the loop, its reads are not what costs, and the backward pass would shrink with it."""
     recent, share, spots = condition.recent, sum(uses.values()), spots_of(uses.items())
-    loop: Place | None = max(uses, key=uses.__getitem__).loop
+    loop = max(uses, key=lambda use: uses[use] * bool(use.loop)).loop
     inner = spots[0].place if spots and spots[0].share > share / 2 else loop
     text = f"The loop at {loop} takes {share:.0%} of {its_time(condition)}"
     text += f", mostly at {inner}," if inner != loop else ""

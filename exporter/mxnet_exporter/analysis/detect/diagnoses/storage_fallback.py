@@ -11,7 +11,10 @@ from ...stats.recent import MADE_DENSE
 from ..costs import cost_in_the_engine
 from .dense_gradient import SPARSE_OPTIMIZERS
 
-_OPERATORS = "Compute it with operators that keep the array sparse, such as sparse.dot, square and sum."
+_OPERATORS = (
+    "Compute it with operators that keep the array sparse, such as sparse.dot and square. "
+    "A sum or a norm does so only without keepdims."
+)
 
 
 def check(condition: Condition) -> Iterator[Diagnosis]:
