@@ -157,3 +157,24 @@ def test_a_loader_that_breaks_is_not_told_to_add_workers(fault, code, words, cur
     for cure in cures:
         cured, variables = command(f"broken_loader FAULT={fault}", cure)
         run(*cured, env=variables)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "fault, cure",
+    [("shapes", "padded"), ("shapes", "MXNET_MKLDNN_CACHE_NUM=100"), ("backlog", "waits"), ("arrays", "scalars")],
+)
+def test_the_advice_on_growth_saves_memory(fault, cure):
+    """test_stuck_jobs.py has the diagnoses that give it."""
+    commands = (command(f"growing FAULT={fault}", one) for one in ("as_is", cure))
+    before, after = (int(run(*words, env=variables).stdout) for words, variables in commands)
+    print(f"growing {fault}, {cure}: {before / max(after, 1):.1f}x")
+    assert before > 2 * after + 20_000  # kB
+
+
+@pytest.mark.slow
+def test_fewer_threads_than_cores_use_less_of_them():
+    program = ROOT / "tests/programs/causes/too_many_threads.py"
+    many, few = (float(run(sys.executable, program, 1, threads).stdout.split()[0]) for threads in (64, 1))
+    print(f"too_many_threads, 1: {many / few:.1f}x")
+    assert many > 1.5 * few

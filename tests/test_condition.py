@@ -17,8 +17,8 @@ from mxnet_exporter.host.limits import memory_headroom
 from mxnet_exporter.job.collector import Collections
 from mxnet_exporter.job.frames import stacks_of
 from mxnet_exporter.model.records import TraceBatch
-from mxnet_exporter.model.vitals import Lag, MissingUpdates, Place, Spent, Standstill, Use, Vitals
-from mxnet_exporter.model.window import GpuReading, RunInfo, Step, Window
+from mxnet_exporter.model.vitals import Crowding, Lag, MissingUpdates, Place, Spent, Standstill, Use, Vitals
+from mxnet_exporter.model.window import GpuReading, RunInfo, Step, Surroundings, Window
 from support.processes import in_child
 from support.profiles import table
 from support.scrape import metrics_of
@@ -30,6 +30,8 @@ HERE = Place("/home/me/train.py", 41, "compute_map")
 class Job:
     """A window a second."""
 
+    cores_used, surroundings = 1.0, None
+
     def __init__(self, headroom=50e9):
         self.run, self.now, self.headroom = None, 0, headroom
 
@@ -40,9 +42,11 @@ class Job:
         numbers = range(steps * self.now, steps * (self.now + 1))
         window.steps = [Step(at, "train", 0, 0.1, shape=f"8×{at if new_shapes else 8}", size=64) for at in numbers]
         window.table = table([("dot", steps, 100 * busy)]) if steps else ""
-        spent = [Spent("train", Use(part, HERE), share) for part, share in dict(parts or {"engine": 1}).items()]
+        uses = ((name.partition(" "), share) for name, share in dict(parts or {"engine": 1}).items())
+        spent = [Spent("train", Use(part, HERE, manner), share) for (part, _, manner), share in uses]
         window.vitals = Vitals(spent * bool(steps), held_bytes={"host": int(1e9 + held)}, **vitals)
-        window.process = {"process_memory_headroom_bytes": self.headroom - held}
+        window.process = {"process_memory_headroom_bytes": self.headroom - held, "process_cpu_limit_cores": 2}
+        window.process["process_cpu_seconds_total"], window.surroundings = self.cores_used * self.now, self.surroundings
         window.gpus = [GpuReading(0, "U", "T4", True, "gpu/0", gpu, in_use=True)] if gpu else []
         self.run = self.run or Run(window)
         self.run.fold_read(window, TraceBatch())
@@ -138,6 +142,39 @@ def test_a_rank_that_waits_for_a_working_peer_does_not_hang(peer, awaited):
 @pytest.mark.parametrize("usual, expected", [(1, True), (400, False), (None, False)])
 def test_gradients_that_add_up_are_no_missing_update(usual, expected):
     assert ("no_update" in Job().second(missing_updates=MissingUpdates(500, 25, usual, HERE, True))) is expected
+
+
+def test_a_diagnosis_of_the_whole_profile_reaches_the_metrics():
+    window = Window(1, RunInfo("id", "0", 0.0), 0, 0.0, 1, 1.0, "running", recorded_seconds=1.0)
+    window.table = table([("CopyCPU2GPU", 10, 80), ("dot", 10, 10)])
+    run = Run(window)
+    run.fold_read(window, TraceBatch())
+    assert metrics_of(run)("diagnosis_active", code="copies_dominate") == 1
+
+
+@pytest.mark.parametrize("asked, advice", [("16", "Set OMP_NUM_THREADS=2"), (None, "Set OMP_NUM_THREADS=2"), ("1", "")])
+def test_fewer_threads_are_advised_only_where_that_variable_would_change(asked, advice):
+    job = Job()
+    job.surroundings = Surroundings(variables={"OMP_NUM_THREADS": asked} if asked else {})
+    found = [job.second(crowding=Crowding(16, 8.0)) for _ in range(3)][-1]
+    assert found["too_many_threads"].advice.partition(",")[0] == advice
+
+
+@pytest.mark.parametrize(
+    "loader, waits, cores_used, advice",
+    [
+        ("workers", 0.1, 1.0, "raise the DataLoader's num_workers"),
+        ("workers", 0.1, 1.9, ""),
+        ("iterator", 0.4, 1.0, "PrefetchingIter"),
+        ("iterator", 0.03, 1.0, ""),
+        ("prefetched", 0.4, 1.0, ""),
+    ],
+)
+def test_a_loader_gets_only_advice_that_can_help(loader, waits, cores_used, advice):
+    job = Job()
+    job.cores_used = cores_used
+    found = [job.second(parts={f"data {loader}": 1 - waits, "engine": waits}, busy=waits) for _ in range(9)][-1]
+    assert advice in found["data_wait"].advice and bool(advice) == bool(found["data_wait"].advice)
 
 
 def test_a_queue_that_drains_now_and_then_is_a_backlog_only_the_first_time():

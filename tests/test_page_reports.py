@@ -57,6 +57,27 @@ def test_a_comparison_comes_first(report_of):
     assert page.locator("tbody tr").first.inner_text().startswith("transpose (new)")
 
 
+def test_a_cut_table_has_its_warning_beside_the_result(report_of):
+    page = report_of(CASES / "table-cut.txt", "--against", CASES / "table-old.txt")
+    assert "Rows are missing" in page.locator("main section").first.inner_text()
+    assert "(gone)" not in page.inner_text("main") and not page.locator(".faster").count()
+
+
+def test_the_layer_that_holds_most_memory_comes_first(report_of):
+    page = report_of(CASES / "memory-by-layer.csv", fragment="#memory")
+    assert rows_in(page, "Memory by layer and kind")[0][:3] == ["net:dense0", "gpu/0", "81 MB"]
+
+
+def test_a_jobs_hot_lines_rates_and_record(open_page):
+    job = sys.executable, ROOT / "tests/programs/causes/python_metric.py", 3
+    run(COMMAND, "watch", "--port", "0", "--report", "report.html", "--", *job)
+    page = open_page("report.html")
+    assert "in ranked_pairs" in rows_in(page, "Hot lines")[0][0]
+    assert "python_metric.py 3" in page.get_by_label("What was run").inner_text()
+    go(page, "Layers")
+    assert "GFLOP/s" in page.get_by_label("Time that layers could give back").inner_text()
+
+
 def test_a_crash_comes_first(open_page):
     job = sys.executable, ROOT / "tests/programs/causes/variants.py", "raises", 2
     run(COMMAND, "watch", "--port", "0", "--report", "report.html", "--", *job, status=1)

@@ -13,7 +13,7 @@ from .hooks.copies import Reasons
 from .hooks.lifetime import LifetimeHooks
 from .hooks.patches import Patches
 from .marks import Marks
-from .native import Portable
+from .native import LOOK_UP, Portable
 from .recorder import Recorder
 from .timer.build_check import UnknownBuild
 from .timer.timer import Timer
@@ -38,6 +38,7 @@ class Attachment:
         self.tickers: List[Tuple[Part, Callable[[Events, Dict[str, Any]], None]]] = []
         self._recording, self._patches, self._options = recording, patches, recording.options
         self._census: Optional[Census] = None
+        self.wants_census = False
 
     def install(self, native: Portable, destination: Destination, is_late: bool) -> None:
         """A part that cannot be set up stays off. So does one that an exception of the script's cut short."""
@@ -94,10 +95,19 @@ class Attachment:
         if is_late and (getenv(b"DMLC_RANK") or b"").isdigit():
             recording.tell("kvstore_rank", int(getenv(b"DMLC_RANK")))
         if mx.__version__.startswith("1.") and mx.nd.NDArray.__base__.__module__.startswith("mxnet._ctypes"):
-            from .hooks.census import Census
+            self.tickers.append((recording.part("census"), self._tick_census))
 
-            self._census = Census(mx, recorder, recording.part("census"))
-            self.tickers.append((recording.part("census"), self._census.tick))
+    def _tick_census(self, events: Events, requests: Dict[str, Any]) -> None:
+        if self._census:
+            self._census.tick(events, requests)
+        elif requests.get("census"):
+            self.wants_census, self._recording.recorder.flags[LOOK_UP] = True, 1
+
+    def load_census(self) -> None:
+        """On the script's thread, since ours import nothing. Most jobs never need it."""
+        from .hooks.census import Census
+
+        self._census = self._census or Census(self.mx, self._recording.recorder, self._recording.part("census"))
 
     def _install_user_ranges(self) -> None:
         if self._options["user_ranges"]:

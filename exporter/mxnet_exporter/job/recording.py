@@ -181,6 +181,9 @@ class Recording:
                     self._in_child()
                 if is_work and not (recorder.events or self._is_closed):
                     self._begin_work()
+        if self.attachment and self.attachment.wants_census and recorder.events and get_ident() not in OURS:
+            self.attachment.wants_census, flags[LOOK_UP] = False, process.has_prompt()
+            self.attachment.load_census()
         typed = process.has_prompt() and get_ident() == threading.main_thread().ident and process.latest_input()
         if typed and typed is not self._typed and recorder.events:
             self._typed = typed

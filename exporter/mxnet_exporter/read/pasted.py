@@ -75,7 +75,7 @@ def _streams(text: str) -> list[str]:
     for line in lines:
         heading = _HEADING.search(line, 0, 300)
         prefix = line[: heading.start()].strip() if heading else ""
-        if prefix and "====" not in prefix and prefix != "{" and len(shapes) < 64:
+        if prefix and "====" not in prefix and prefix != "{" and '": {' not in prefix and len(shapes) < 64:
             parts = re.findall(r"\d+|\S", prefix)
             shapes.add(r"\s*".join(r"\d+(?!\d)" if part.isdigit() else re.escape(part) for part in parts))
     if not shapes:

@@ -1,4 +1,4 @@
-"""The making of optimizers and kvstores, and the freeing of graphs."""
+"""The making of optimizers and kvstores, the freeing of graphs, and the death of workers."""
 
 from _thread import get_ident
 from functools import partial
@@ -55,6 +55,18 @@ class LifetimeHooks:
                     self._tell("uses_nccl", True)
 
         return construct
+
+    def worker(self, original: Function) -> Function:
+        """A pool replaces one that has died without a word, and its batch never comes."""
+
+        def poll(process: Any, *arguments: Any, **named: Any) -> Any:
+            was_alive, status = process.returncode is None, original(process, *arguments, **named)
+            if was_alive and status and status < 0 and self._recorder.part.on:
+                with suppress_ours():
+                    self._recorder.note_now("worker_death", -status)
+            return status
+
+        return poll
 
     def graph(self, original: Function) -> Function:
         """One of our threads may run the garbage collector. Freeing a graph queues operations on its weights, and if

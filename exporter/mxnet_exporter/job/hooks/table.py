@@ -1,12 +1,12 @@
 """All that we wrap. Nothing goes into a class of the script's, which it may pickle by value."""
 
-from multiprocessing import popen_fork
+from importlib import import_module
 from types import FunctionType
 from typing import Any, Iterator, Optional, Tuple
 
 from ..frames import with_subclasses
 from ..recorder import VALUES_READ, WAITED_FOR, Recorder
-from . import autograd, data, naming, setup, workers
+from . import autograd, data, naming, setup
 from .copies import BY_DIRECTION, CHECKPOINT, GRADIENTS, GRAPH, INPUT, PARAMETERS, RECORDED, Reasons
 from .gluon import GluonHooks
 from .lifetime import LifetimeHooks
@@ -52,7 +52,7 @@ def rows(mx: Any, recorder: Recorder, lifetime: LifetimeHooks, reasons: Optional
     yield mx.gluon.Trainer, "__init__", lifetime.trainer
     yield mx.kvstore.KVStore, "__init__", lifetime.kvstore
     yield from ((*place, lifetime.graph) for kind in (executor, mx.nd.CachedOp) for place in _defining(kind, "__del__"))
-    yield popen_fork.Popen, "poll", workers.poll(recorder)
+    yield import_module("multiprocessing.popen_fork").Popen, "poll", lifetime.worker
     yield from ((owner, name, setup.setup(recorder, what)) for owner, name, what in _setting_up(mx))
     if reasons:
         yield from _copying(mx, reasons)
