@@ -51,7 +51,9 @@ CASES = [
     ),
     Case("small_network FAULT=saves", "save_time", ".* in step", "less often", "less_often", 1.5),
     Case("small_network FAULT=collects", "gc_time", None, "gc.freeze", "less_often frozen", 3),
-    Case("slow_loader WORKERS=0", "data_wait", ".* in decode_jpeg", "set num_workers", "workers", 2, "wall"),
+    Case("slow_loader WORKERS=0", "data_wait", ".* in decode_jpeg", "set num_workers=[2-8]", "workers", 2, "wall"),
+    Case("sample_transform WORKERS=0", "data_wait", "{cause} in normalized", "whole batch", "batch", 3),
+    Case("sample_transform WORKERS=1", "data_wait", "{cause} in normalized", "whole batch", "batch", 2, "wall", 8),
     Case("unused_branch", "graph_leak", "{cause} in step", "detach", "detach", 5, "memory", seconds=20),
 ]
 # Their gain is an overlap, which needs a free core.

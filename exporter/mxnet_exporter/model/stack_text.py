@@ -22,12 +22,12 @@ def frames_in_text(text: str) -> list[Place]:
     return [Place(file, int(line), function) for file, line, function in _FRAME.findall(text)]
 
 
-def is_users(place: Place) -> bool:
-    return not _LIBRARY.search(place.file)
+def is_users_file(path: str) -> bool:
+    return not _LIBRARY.search(path)
 
 
 def place_in_text(text: str) -> Place | None:
     """The user's innermost line, in the thread that crashed or else the oldest one, which comes last."""
     threads = text.split("\n\n")[::-1]
     ordered = sorted(threads, key=lambda thread: not thread.startswith("Current"))
-    return next((place for thread in ordered for place in frames_in_text(thread) if is_users(place)), None)
+    return next((place for thread in ordered for place in frames_in_text(thread) if is_users_file(place.file)), None)

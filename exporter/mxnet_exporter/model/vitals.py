@@ -16,7 +16,8 @@ DATA, ENGINE, NETWORK, SAVE, DISPATCH, PYTHON, IDLE, GC, UNKNOWN = PARTS = (
 # How a part was spent, where that changes the advice.
 IN_A_READ, IN_A_NETWORK, IN_A_HYBRID_BLOCK = "read", "network", "hybrid"
 JUST_BEFORE = "before"  # its place is where Python, which had held the GIL until then, next called MXNet
-LOADER, LOADER_WORKERS, ITERATOR, IMAGE_ITER, PREFETCHED = "loader", "workers", "iterator", "images", "prefetched"
+LOADER, LOADER_WORKERS, ITERATOR, PREFETCHED = "loader", "workers", "iterator", "prefetched"
+IMAGE_ITER, PER_SAMPLE = "images", "sample"  # the second is a transform's call of an operator
 HOST, WORKERS = "host", "workers"  # whose memory it is, beside each GPU's
 
 MOST_STACK_CHARACTERS = 60_000

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from typing import Iterable, Sequence
 
-from ...model.stack_text import frames_in_text, is_users
-from ...model.vitals import DATA, ENGINE, IMAGE_ITER, Helper, Place, Use
+from ...model.stack_text import frames_in_text, is_users_file
+from ...model.vitals import DATA, ENGINE, Helper, Place, Use
 from .stacks import Stack, named_place
-from .uses import is_in_image_iter
+from .uses import slow_loading_in
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 15, 2000
 _WORKING = {  # the functions through which MXNet gives a helper its work
@@ -44,9 +44,10 @@ def _use_of(frames: Sequence[Place]) -> Use | None:
     at = next((at for at, one in enumerate(frames) if one.function in _WORKING and "/mxnet/" in one.file), None)
     if at is None or (at and frames[at - 1].file.endswith("/threading.py")):
         return None
-    manner = IMAGE_ITER if is_in_image_iter((one.file, one.function) for one in frames) else ""
-    own = next((start for start, one in enumerate(frames[:at]) if is_users(one)), None)
-    return Use(_WORKING[frames[at].function], None if own is None else named_place(frames[own:]), manner)
+    own = next((start for start, one in enumerate(frames[:at]) if is_users_file(one.file)), None)
+    return Use(
+        _WORKING[frames[at].function], None if own is None else named_place(frames[own:]), slow_loading_in(frames)
+    )
 
 
 def _shares(counts: Counter[Use], part: str) -> list[Helper]:

@@ -7,6 +7,7 @@ shared among the samples that fell in it. So a sample says what a piece was for,
 from __future__ import annotations
 
 from collections import defaultdict, deque
+from itertools import chain
 from math import inf
 from typing import Hashable, Iterable, NamedTuple, Sequence, Tuple
 
@@ -103,9 +104,13 @@ class Splitter:
                 use = self.seen.popleft().use
                 if event < began:
                     use = use if is_gap else _within(kind, use)
-                    is_recorded = use.loop and (kind is Backward if is_gap else kind is Forward)
+                    is_recorded = use.loop and (self._leads_to_backward(kind) if is_gap else kind is Forward)
                     samples[stratum].append(replace(use, is_recorded=True) if is_recorded else use)
         return event
+
+    def _leads_to_backward(self, kind: type) -> bool:
+        """Of the gap before a span of this kind."""
+        return next((one for one in chain([kind], map(type, self.spans)) if one is not Read), None) is Backward
 
     def _remembered(self, stratum: _Stratum) -> Sequence[Use]:
         kind, length = stratum

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import Iterable
+from typing import Sequence
 
 from ...job.frames import MXNET, OURS, SCRIPT
 from ...model import vitals
+from ...model.stack_text import is_users_file
 from ...model.vitals import DATA, DISPATCH, ENGINE, IDLE, NETWORK, PYTHON, SAVE, Place, Use
 from .sites import Sites
 from .stacks import Frame, Stack, place_in
@@ -93,11 +94,11 @@ def _is_in_a_loader(frame: Frame) -> bool:
 
 def _loader_in(stack: Stack) -> str:
     modules = {one.module for one in stack}
+    if slow_way := slow_loading_in(stack):
+        return slow_way
     if "mxnet.gluon.data.dataloader" in modules:
         has_workers = any(module.startswith("multiprocessing.") for module in modules)
         return vitals.LOADER_WORKERS if has_workers else vitals.LOADER
-    if is_in_image_iter((one.file, one.function) for one in stack):
-        return vitals.IMAGE_ITER
     # MXNet's own iterators wait for a thread, in Python or in C++.
     innermost = next((one for one in stack if one.module not in ("threading", "mxnet.base")), None)
     if innermost and innermost.module == "mxnet.io.io" and innermost.function in ("next", "iter_next"):
@@ -105,5 +106,19 @@ def _loader_in(stack: Stack) -> str:
     return vitals.ITERATOR if any(map(_is_in_a_loader, stack)) else ""
 
 
-def is_in_image_iter(functions: Iterable[tuple[str, str]]) -> bool:
-    return any(file.endswith("mxnet/image/image.py") and function == "next" for file, function in functions)
+def slow_loading_in(frames: Sequence[Frame | Place]) -> str:
+    """Also for a worker's stack, which has only files and functions."""
+    if any(one.file.endswith("mxnet/image/image.py") and one.function == "next" for one in frames):
+        return vitals.IMAGE_ITER
+    in_a_data_set = (
+        at for at, one in enumerate(frames) if "mxnet/gluon/data/" in one.file and one.function == "__getitem__"
+    )
+    inner = frames[: max(in_a_data_set, default=0)]
+    transform = next(
+        (at for at, one in enumerate(inner) if is_users_file(one.file) or one.file.endswith("/transforms.py")), 0
+    )
+    return (
+        vitals.PER_SAMPLE
+        if any("mxnet/_ctypes/" in one.file or "mxnet/ndarray/" in one.file for one in inner[:transform])
+        else ""
+    )

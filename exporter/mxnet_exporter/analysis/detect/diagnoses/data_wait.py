@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Iterator
 
 from ....model.report import WARNING, Diagnosis, Profile
-from ....model.vitals import DATA, ENGINE, IMAGE_ITER, ITERATOR, LOADER, LOADER_WORKERS, PREFETCHED, Use
+from ....model.vitals import DATA, ENGINE, IMAGE_ITER, ITERATOR, LOADER, LOADER_WORKERS, PER_SAMPLE, PREFETCHED, Use
 from ...stats.condition import Condition
 from ...stats.recent import RecentTime
 from ..costs import WORTH_A_REMARK, cost_of_part
 
 _FREE_CORE = 0.6
-_FOR_A_FREE_CORE = {
-    LOADER: "The DataLoader has no workers, and cores are free: set num_workers.",
-    LOADER_WORKERS: "Cores are free: raise the DataLoader's num_workers.",
-}
+_MOST_WORKERS = 8
+_WHOLE_BATCH = (
+    "Its transform calls MXNet's operators on one sample at a time. "
+    "Apply what treats all samples alike to the whole batch instead, after the loader."
+)
 _OVERLAPPING = {ITERATOR: "Wrap the iterator in mx.io.PrefetchingIter", "": "Load the next batch in another thread"}
 _RECORDS = (
     "Use mx.io.ImageRecordIter, which decodes and augments in C++ what ImageIter does in Python. It reads a .rec file."
@@ -33,16 +35,24 @@ def check(condition: Condition) -> Iterator[Diagnosis]:
 
 
 def _advice(recent: RecentTime, helping: dict[Use, float]) -> str:
-    shares: dict[str, float] = {}
-    for use in (use for use in recent.uses if use.part == DATA and use.place):
-        shares[use.manner] = shares.get(use.manner, 0.0) + recent.uses[use]
-    loader, share = max(shares, key=shares.__getitem__, default=PREFETCHED), recent.share(DATA)
-    if loader == IMAGE_ITER or sum(part for use, part in helping.items() if use.manner == IMAGE_ITER) > share / 2:
+    shares: defaultdict[str, float] = defaultdict(float)
+    for use, part in (*recent.uses.items(), *((use, part) for use, part in helping.items() if use.manner)):
+        shares[use.manner] += part if use.part == DATA and (use.place or use.manner) else 0
+    share, free = recent.share(DATA), recent.free_cores or 0
+    if shares.pop(IMAGE_ITER, 0) > share / 2:
         return _RECORDS
-    if loader in _FOR_A_FREE_CORE:
-        return _FOR_A_FREE_CORE[loader] if (recent.free_cores or 0) >= _FREE_CORE else ""
+    if shares.pop(PER_SAMPLE, 0) > share / 2:
+        return _WHOLE_BATCH
+    loader = max(shares, key=shares.__getitem__) if any(shares.values()) else PREFETCHED
     hidden = min(share, recent.share(ENGINE))  # a thread can load only while the loop waits for the engine
-    if loader in _OVERLAPPING and hidden >= WORTH_A_REMARK and (recent.free_cores or 0) >= _FREE_CORE:
+    if free < _FREE_CORE:
+        return ""
+    if loader == LOADER:  # a single worker would only move the work
+        workers = min(max(round(free + 1), 2), _MOST_WORKERS)
+        return f"The DataLoader has no workers, and cores are free: set num_workers={workers}."
+    if loader == LOADER_WORKERS:
+        return "Cores are free: raise the DataLoader's num_workers."
+    if loader in _OVERLAPPING and hidden >= WORTH_A_REMARK:
         return f"{_OVERLAPPING[loader]}, which can hide up to {hidden:.0%} of the time behind the engine's work."
     return ""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Iterator
 
 from ....model.report import Diagnosis
-from ....model.stack_text import is_users
+from ....model.stack_text import is_users_file
 from ....model.vitals import PYTHON
 from ...stats.condition import Condition
 from ..costs import WORTH_A_REMARK, cost_of_part
@@ -18,7 +18,7 @@ def check(condition: Condition) -> Iterator[Diagnosis]:
     own = (
         share
         for use, share in condition.recent.uses.items()
-        if use.part == PYTHON and use.place and is_users(use.place)
+        if use.part == PYTHON and use.place and is_users_file(use.place.file)
     )
     if not condition.latest.serving or sum(own) >= WORTH_A_REMARK:
         yield from cost_of_part(condition, "python_time", PYTHON, "The script's own code takes", _ADVICE)
