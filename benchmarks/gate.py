@@ -1,6 +1,7 @@
-"""How often `report --fail-over 20%` fails equal runs, and runs whose step does 30% more work: gate.py [PAIRS]
+"""How often `report --fail-over 20%` fails equal runs, and runs whose step does 30% more work: gate.py [PAIRS [CORES]]
 
 A step is ten passes of a small convolutional network and one update, or else thirteen passes. Runs take turns.
+They have one core unless more are given. Set the variables of malloc as the manual says, or leave them out.
 """
 
 import json
@@ -44,7 +45,8 @@ def gate(new, old):
     return done.returncode, found["new_step_seconds"] / found["old_step_seconds"]
 
 
-def main(pairs):
+def main(pairs=50, cores=1):
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-cores:])
     results = {"equal": [], "30% more": []}
     with tempfile.TemporaryDirectory() as folder:
         old = report_of(10, f"{folder}/first.json")
@@ -59,4 +61,4 @@ def main(pairs):
 
 
 if __name__ == "__main__":
-    train(int(sys.argv[2])) if "--train" in sys.argv else main(int(sys.argv[1]) if sys.argv[1:] else 50)
+    train(int(sys.argv[2])) if "--train" in sys.argv else main(*map(int, sys.argv[1:]))

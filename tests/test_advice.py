@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
+from mxnet_exporter.model.report import KEEP_MEMORY
 from support.processes import ROOT, run
 from support.watching import watched
 
@@ -127,8 +128,21 @@ def test_batch_norm_is_told_of_where_its_slow_kernel_runs():
         assert one["evidence"]["times_forward"] > 20 and "not hybridizing" in one["advice"] and gains[1] > 2
 
 
+@pytest.mark.slow
+def test_memory_that_is_kept_is_not_faulted_in_again():
+    done = diagnosed("page_faults")
+    cured = diagnosed(f"page_faults {KEEP_MEMORY}")
+    before, after = (json.loads(one.stdout) for one in (done, cured))
+    print(f"page_faults, kept: {before['cpu'] / after['cpu']:.1f}x")
+    assert before["faults"] > 10 * after["faults"] and before["cpu"] > 1.1 * after["cpu"]
+    advised = [
+        [one["code"] for one in run.profile["diagnoses"] if KEEP_MEMORY in one["advice"]] for run in (done, cured)
+    ]
+    assert advised == [["page_faults"], []]
+
+
 def test_plain_convolutions_get_the_fact_and_no_advice():
-    [diagnosis] = diagnosed("convolutions").profile["diagnoses"]
+    [diagnosis] = diagnosed(f"convolutions {KEEP_MEMORY}").profile["diagnoses"]
     assert (diagnosis["code"], diagnosis["advice"]) == ("operator_dominates", "")
 
 

@@ -37,7 +37,7 @@ FACTS = {
     "surroundings": "command host cpu versions variables",
     "site": "kind thread stack",
     "threads": "threads",
-    "tick": "reads calls wall_offset listens peaks process_seconds sampler_seconds is_flush",
+    "tick": "reads calls wall_offset listens peaks process_seconds sampler_seconds is_flush kernel",
     "drain": "recorded_seconds calls untimed_calls trace devices memory_complete trace_seconds",
     "delay": "switches cpu_seconds possible_seconds",
     "collection": "",

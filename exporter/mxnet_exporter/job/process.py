@@ -59,6 +59,13 @@ def peak_kilobytes() -> int:
     return _usage(_OF_THE_PROCESS, _PEAK_KILOBYTES)
 
 
+def kernel_work() -> Tuple[float, int]:
+    """Its seconds, and the minor page faults."""
+    usage = _Usage()
+    _getrusage(_OF_THE_PROCESS, usage)
+    return usage[2] + usage[3] / 1e6, usage[8]
+
+
 def sleeps_of_this_thread() -> int:
     return _usage(_OF_THE_THREAD, _SLEEPS)
 

@@ -7,7 +7,7 @@ from typing import Any, Tuple
 
 from .masking import label, masked
 
-_SPEED_VARIABLES = ("MXNET_", "OMP_", "GOMP_", "KMP_", "MKL", "DNNL_", "OPENBLAS_", "CUDA_VISIBLE_DEVICES")
+_SPEED_VARIABLES = ("MXNET_", "OMP_", "GOMP_", "KMP_", "MKL", "DNNL_", "OPENBLAS_", "MALLOC_", "CUDA_VISIBLE_DEVICES")
 _OUR_VARIABLES = ("MXNET_EXPORTER_", "MXNET_WATCH")
 _MOST_VARIABLES, _LONGEST_COMMAND, _LONGEST_WORD = 30, 1000, 4000
 _HIDDEN = str.maketrans(" \t\n'\"&", "\ue000\ue000\ue000\ue001\ue002\ue003")  # so a secret with these is one word

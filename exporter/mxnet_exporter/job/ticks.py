@@ -34,7 +34,7 @@ class Ticks:
         self._ends, counts = recorder.ends, (recorder.reads, self._tape.counts.calls)
         listens, peaks, now = process.listens(), self._peaks(), time.monotonic()
         facts = "tick", *counts, time.time() - now, listens, peaks, time.process_time(), sampler_seconds, is_flush
-        events.note(facts, now, now)
+        events.note((*facts, process.kernel_work()), now, now)
         header.ticked_at, header.ticks = now, header.ticks + 1
 
     def schedule(self) -> None:

@@ -16,6 +16,7 @@ DRIFT, DENORMALS, OUT_OF_MEMORY = "drift", "denormals", "out_of_memory"
 HANG, CRASH = "hang", "crash"
 CODES = {LASTING: "slowdown", DRIFT: DRIFT, INTERMITTENT: "spikes", SPIKE: "spikes", LARGER_INPUT: LARGER_INPUT}
 INFO, WARNING, CRITICAL = "info", "warning", "critical"
+KEEP_MEMORY = "MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_ARENA_MAX=1"
 # What a warning is about.
 OPERATORS, PERCENTILES, MEMORY, COPIES, LAYERS = "operators", "percentiles", "memory", "copies", "layers"
 
@@ -175,6 +176,7 @@ class RunRecord(Surroundings):
     batch_shapes: Dict[str, str] = {}  # by phase
     hybridized: Optional[str] = None  # yes, no or partly
     starved_share: Optional[float] = None  # of the time, for which it waited for a core
+    page_fault_share: Optional[float] = None  # of its recent time
 
 
 class Model(Struct):

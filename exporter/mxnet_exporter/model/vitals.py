@@ -145,6 +145,7 @@ class Vitals(Struct, omit_defaults=True):
     reads: int = 0  # waits for a result, in this window
     overrun: Optional[Spent] = None  # the wait for steps that were counted before the engine had run them
     earlier_overrun: Optional[Spent] = field(default=None, name="repaid")  # which a step of this window holds too
+    faulting_seconds: float = 0.0  # of the kernel's, in all threads, that page faults can account for
     is_distributed: bool = False
     lag: Optional[Lag] = None
     held_bytes: Dict[str, int] = {}  # resident, without mapped files; of workers, what they have added

@@ -38,7 +38,8 @@ def measure(step, work=1):
 
     def costs():
         mx.nd.waitall()
-        return time.process_time(), time.monotonic(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        usage = resource.getrusage(resource.RUSAGE_SELF)
+        return time.process_time(), time.monotonic(), usage.ru_maxrss, usage.ru_minflt
 
     for _ in range(3):
         step()
@@ -47,4 +48,4 @@ def measure(step, work=1):
         step()
         steps += 1
     spent = [(later - earlier) / steps / work for earlier, later in zip(before, costs())]
-    print(json.dumps(dict(zip(("cpu", "wall", "memory"), spent))), flush=True)
+    print(json.dumps(dict(zip(("cpu", "wall", "memory", "faults"), spent))), flush=True)

@@ -61,6 +61,7 @@ class Checkup:
         try:
             condition = self._condition(window, totals, graphs)
             found, totals.hot_lines = checked(condition), condition.recent.hot_lines() or totals.hot_lines
+            totals.page_fault_share = condition.recent.page_faults if self._has_read else totals.page_fault_share
             self.wants_helpers = _waits_for_helpers(condition.recent)
         except Exception as error:
             self.health.failed(error)

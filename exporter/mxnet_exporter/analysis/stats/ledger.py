@@ -18,7 +18,7 @@ from .totals import Totals
 _SHORTEST_MEMORY, _LONGEST_MEMORY = 120.0, 1800.0  # between them, a third of the run
 _MOST_USES = 600
 _SHORTEST_RECORDING = 0.02
-_STEPS, _READS, _WORK, _EXCHANGE, _RECORDED, _REQUESTS, _GPU, _GPU_READINGS, _FREE, _CPU_READINGS = range(10)
+_STEPS, _READS, _WORK, _EXCHANGE, _RECORDED, _REQUESTS, _GPU, _GPU_READINGS, _FREE, _CPU_READINGS, _FAULTS = range(11)
 
 
 class Ledger:
@@ -77,6 +77,7 @@ class Ledger:
         if loads and None not in loads:
             sums[_GPU] += max(filter(None, loads), default=0.0) * window.seconds
             sums[_GPU_READINGS] += window.seconds
+        sums[_FAULTS] += window.vitals.faulting_seconds / (window.busy_threads or 1)
         before, cores = self._cpu_seconds, figures.get("process_cpu_limit_cores")
         used = figures.get("process_cpu_seconds_total", 0.0) + figures.get("worker_cpu_seconds_total", 0.0)
         self._cpu_seconds = used if cores else None
@@ -147,4 +148,5 @@ class Ledger:
             {key: (count, self._setup_seconds[key]) for key, count in self._setups.items()},
             sums[_FREE] / sums[_CPU_READINGS] if sums[_CPU_READINGS] else None,
             sums[_GPU] / sums[_GPU_READINGS] if sums[_GPU_READINGS] else None,
+            min(sums[_FAULTS] / sums[_RECORDED], 1.0) if sums[_RECORDED] > _SHORTEST_RECORDING else None,
         )

@@ -43,6 +43,7 @@ class RecentTime(NamedTuple):
     setups: Mapping[tuple[str, Optional[Place]], tuple[float, float]]  # by what and where: how many, and their seconds
     free_cores: Optional[float]
     gpu_utilization: Optional[float]
+    page_faults: Optional[float]  # their share of the time
 
     def share(self, part: str) -> float:
         return sum(share for use, share in self.uses.items() if use.part == part)

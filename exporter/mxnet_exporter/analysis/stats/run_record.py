@@ -25,4 +25,5 @@ def record_of(snapshot: Snapshot) -> RunRecord | None:
         batch_shapes={one.phase: one.shape for one in snapshot.graphs.all if one.shape},
         hybridized="partly" if len(kinds) > 1 else "yes" if True in kinds else "no" if kinds else None,
         starved_share=starved / known if known else None,
+        page_fault_share=snapshot.totals.page_fault_share,
     )

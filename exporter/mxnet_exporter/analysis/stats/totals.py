@@ -84,6 +84,7 @@ class Totals(Struct):
     diagnoses: Tuple[Diagnosis, ...] = ()  # that stand, for whoever reads the checkpoint of a run that has ended
     overlaps: Dict[str, BusyTime] = {}  # of all devices, by kind and by direction; only where copies were traced
     hot_lines: Tuple[HotLine, ...] = ()
+    page_fault_share: Optional[float] = None  # this and the last are recent
     step_times: Dict[str, StepTimes] = {}  # by phase
     starved: Tuple[float, float] = (0.0, 0.0)  # seconds without a core, and those in which that was known
     # Of the processes that had this rank before:

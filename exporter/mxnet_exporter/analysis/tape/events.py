@@ -32,6 +32,7 @@ class Tick(Note):
     process_seconds: float
     sampler_seconds: float
     is_flush: bool  # the script waits for it
+    kernel: Tuple[float, int] = (0.0, 0)  # so far: its seconds, and the minor page faults
 
 
 class Sample(Note):

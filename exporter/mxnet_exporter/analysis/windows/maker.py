@@ -40,6 +40,7 @@ from .scalars import Scalars
 
 _SMALLEST_CLOCK_JUMP = 0.1
 _STALE_HOST_SECONDS = 10.0
+_LONGEST_PAGE_FAULT = 4e-6  # with the release of its page
 
 
 class Cursor(Struct):
@@ -153,6 +154,8 @@ class WindowMaker:
         has_waited = is_flush and not (piece.spans and piece.spans[-1].number > self._tick.number) and not is_last
         trace = self._add_calls(window, piece, status, has_waited, is_last, bool(lost))
         is_busy, threads = is_new or bool(window.calls) or self._tick.calls != before.calls, piece.last(events.Threads)
+        kernel, faults = (new - old for new, old in zip(self._tick.kernel, before.kernel))
+        window.vitals.faulting_seconds = max(min(kernel, faults * _LONGEST_PAGE_FAULT), 0.0) * bool(before.kernel[1])
         window.vitals.reads = max(self._tick.reads - before.reads, 0)
         window.vitals.is_distributed, window.vitals.longest_weights = status.is_distributed, status.longest_weights
         self._attempt("activity", lambda: self.activity.read(window, is_busy, moment.listens, threads, host, status))

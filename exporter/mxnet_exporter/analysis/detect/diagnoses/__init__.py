@@ -15,6 +15,7 @@ from ..costs import AT_STAKE
 # Among those that are equally grave, a cause comes before its effect. Those with a share come in its order.
 _COSTS = (
     *("repeated_setup", "dense_gradient", "storage_fallback", "python_operator", "slow_arithmetic", "slow_kernel"),
+    "page_faults",
     *(
         "data_wait",
         "python_time",

@@ -41,7 +41,7 @@ def _advice(recent: RecentTime, helping: dict[Use, float]) -> str:
     share, free = recent.share(DATA), recent.free_cores or 0
     if shares.pop(IMAGE_ITER, 0) > share / 2:
         return _RECORDS
-    if shares.pop(PER_SAMPLE, 0) > share / 2:
+    if shares.pop(PER_SAMPLE, 0) > share / 3:
         return _WHOLE_BATCH
     loader = max(shares, key=shares.__getitem__) if any(shares.values()) else PREFETCHED
     hidden = min(share, recent.share(ENGINE))  # a thread can load only while the loop waits for the engine
