@@ -1,6 +1,6 @@
 """How often `report --fail-over 20%` fails equal runs, and runs whose step does 30% more work: gate.py [PAIRS [CORES]]
 
-A step is ten passes of a small convolutional network and one update, or else thirteen passes. Runs take turns.
+A step is ten updates of a small convolutional network, or else thirteen. Runs take turns.
 They have one core unless more are given. Set the variables of malloc as the manual says, or leave them out.
 """
 
@@ -17,19 +17,22 @@ COMMAND = Path(sys.executable).with_name("mxnet-exporter")
 def train(passes):
     from mxnet import autograd, gluon, nd
 
+    import mxnet_exporter
+
     net = gluon.nn.Sequential()
     for _ in range(3):
         net.add(gluon.nn.Conv2D(16, 3, padding=1), gluon.nn.BatchNorm(), gluon.nn.Activation("relu"))
     net.add(gluon.nn.Dense(10))
     net.initialize()
     trainer, x = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0}), nd.ones((16, 3, 16, 16))
-    for _ in range(50):
+    for _ in range(100):
         for _ in range(passes):
             with autograd.record():
                 loss = net(x).square().mean()
             loss.backward()
-        trainer.step(16)
-        loss.asscalar()
+            trainer.step(16)
+            loss.asscalar()
+        mxnet_exporter.step()
 
 
 def report_of(passes, path):

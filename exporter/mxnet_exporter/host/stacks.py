@@ -16,7 +16,7 @@ from ..job.masking import masked
 _PATIENCE_SECONDS = 5.0
 _MOST_CHARACTERS = 20_000
 _SAMPLED_SECONDS, _SAMPLES_A_SECOND, _MOST_STACKS = 2, 100, 60
-_SAMPLED_FRAME = re.compile(r"([^;]+?) \(([^;]*):(\d+)\)(?=;| \d+$)")
+_SAMPLED_FRAME = re.compile(r"([^;. ]+) \(([^;]*):(\d+)\)(?=;| \d+$)")  # a function, without its class
 _HELPING = re.compile(r"/mxnet/operator\.py|_worker_fn|prefetch_func")
 _FORBIDDEN = "reading it is forbidden. Allow ptrace, in a container with the capability SYS_PTRACE"
 

@@ -13,11 +13,10 @@ from ..model.report import KEEP_MEMORY, OPERATORS, Change, Comparison, LayerChan
 from ..model.window import TRAIN
 from ..units import duration, signed_duration
 from .differences import differences
-from .step_changes import has_typical_steps, layer_changes, phase_changes
+from .step_changes import NOTABLE_SHARE, has_typical_steps, layer_changes, phase_changes
 
 _SMALLEST_CHANGE, _EXPLAINING_SHARE = 0.01, 0.1
 _ALIKE_SHARE = 0.5
-_NOTABLE_SHARE = 0.1  # of a run's time
 _MOST_LAYERS = 200
 
 
@@ -138,11 +137,11 @@ def _warnings(found: Comparison, new: Profile, old: Profile) -> Iterator[str]:
         if names:
             yield f"In {'both' if len(names) > 1 else names[0]}: {text}"
     starved = [(name, (profile.run and profile.run.starved_share) or 0.0) for name, profile in sides]
-    if max(share for _, share in starved) >= _NOTABLE_SHARE:
+    if max(share for _, share in starved) >= NOTABLE_SHARE:
         shares = " and ".join(f"{name} for {share:.0%}" for name, share in starved)
         yield f"A run was short of cores. Of their time, they waited for one: {shares}. That alone fails nothing."
     faults = [profile.run.page_fault_share if profile.run else None for _, profile in sides]
-    if faults[0] is not None and faults[1] is not None and abs(faults[1] - faults[0]) >= _NOTABLE_SHARE:
+    if faults[0] is not None and faults[1] is not None and abs(faults[1] - faults[0]) >= NOTABLE_SHARE:
         yield (
             f"Page faults took {faults[0]:.0%} of the old run's time, and {faults[1]:.0%} of the new one's. "
             f"That can differ between equal runs. For a steady comparison, set {KEEP_MEMORY} in both."

@@ -6,6 +6,7 @@ from ..model.report import LayerChange, PhaseChange, Profile, TypicalStep
 from ..model.vitals import ENGINE, UNKNOWN
 from ..model.window import TRAIN
 
+NOTABLE_SHARE = 0.1  # of a run's time, in waits for a core or in page faults
 _LEAST_SHARE = 0.05  # of a run's time. A phase with less cannot fail a comparison, unless it is training.
 
 
@@ -18,7 +19,8 @@ def phase_changes(new: Profile, old: Profile, fail_over: float | None) -> list[P
     is_typical = has_typical_steps(new, old)
     after, before = ({one.phase: one for one in _steps(profile, is_typical)} for profile in (new, old))
     total = sum(one.steps * one.seconds for one in after.values())
-    had_cores = min(_share_with_a_core(new) / _share_with_a_core(old), 1.0)
+    new_share, old_share = _share_with_a_core(new), _share_with_a_core(old)
+    had_cores = new_share / old_share if new_share < old_share - NOTABLE_SHARE else 1.0
     changes = []
     for now in sorted(after.values(), key=lambda one: -one.steps * one.seconds):
         then = before.get(now.phase)

@@ -33,7 +33,7 @@ def keep_largest(F, x):
     return F.Custom(x, op_type="keep_largest")
 
 
-net = stack(nn.Dense(2048), nn.HybridLambda(keep_largest), nn.Dense(10))
+net = stack(nn.Dense(8192), nn.HybridLambda(keep_largest), nn.Dense(10))
 net.hybridize()
 step, x = training(net), nd.random.uniform(shape=(64, 32))
 measure(lambda: step(x))
