@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from mxnet_exporter.model.report import KEEP_MEMORY
-from support.processes import ROOT, run
+from support.processes import ROOT, run, script
 from support.watching import watched
 
 PROGRAMS = ROOT / "tests/programs/advice"
@@ -202,3 +202,21 @@ def test_fewer_threads_than_cores_use_less_of_them():
     many, few = (float(run(sys.executable, program, 1, threads).stdout.split()[0]) for threads in (64, 1))
     print(f"too_many_threads, 1: {many / few:.1f}x")
     assert many > 1.5 * few
+
+
+def test_an_ensemble_that_is_set_up_once_and_a_child_that_is_killed_on_purpose_get_no_word():
+    program = script("""
+        import multiprocessing, time
+        from mxnet import gluon, nd
+
+        child = multiprocessing.Process(target=time.sleep, args=(60,))
+        child.start(), child.kill(), child.join()
+        nets = [gluon.nn.HybridSequential() for _ in range(14)]
+        for net in nets:
+            net.add(*(gluon.nn.Dense(4) for _ in range(150)))
+            net.initialize(), net.hybridize()
+        for _ in range(40):
+            [net(nd.ones((1, 4))).asnumpy() for net in nets], time.sleep(0.08)
+    """)
+    [profile] = watched(sys.executable, program).profiles
+    assert not {"repeated_setup", "worker_died"} & {one["code"] for one in profile["diagnoses"]}

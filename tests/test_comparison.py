@@ -1,6 +1,7 @@
 """Two runs' typical steps, the gate on them, and the record of what was run."""
 
 import json
+import lzma
 import random
 import sys
 from pathlib import Path
@@ -100,6 +101,13 @@ def test_a_saved_comparison_is_kept(name):
 
 
 @pytest.mark.fast
+def test_two_ranks_are_not_taken_for_an_old_run_and_a_new_one():
+    report = json.loads(lzma.decompress((ROOT / "tests/data/release-0.2.0/report.json.xz").read_bytes()))
+    Path("job.json").write_text(json.dumps({**report, "profiles": report["profiles"][:1] * 2}))
+    assert "--against" in run(COMMAND, "report", "job.json", "--fail-over", "20%", status=2).stderr
+
+
+@pytest.mark.fast
 def test_a_cut_table_is_compared_only_in_what_it_has_and_says_so_once():
     text = run(COMMAND, "report", CASES / "table-cut.txt", "--against", CASES / "table-old.txt").stdout
     assert "gone" not in text and text.count("Rows are missing") == 1
@@ -121,7 +129,7 @@ def test_a_report_of_an_earlier_release_is_compared_by_means():
     "words",
     [
         ["--password", "hunter2 and 'more' & hunter2"],
-        ["--api-key=hunter2"],
+        ["--api-key=hunter2", "--wandb_key", "hunter2", "--auth", "me:hunter2", "-token", "hunter2"],
         ["--data", "postgres://me:hunter2@db/x"],
         ["-H", "Authorization: Bearer hunter2hunter2"],
         ["--config", '{"token": "hunter2"}'],

@@ -34,7 +34,13 @@ def printed(reports, form):
     """As `nsys stats --format` has it."""
 
     def cell(value):
-        text = value if isinstance(value, str) else f"{value:,.1f}" if isinstance(value, float) else f"{value:,}"
+        text = (
+            value
+            if isinstance(value, str)
+            else f"{value:,.{3 if value == 1234.5 else 1}f}"
+            if isinstance(value, float)
+            else f"{value:,}"
+        )
         if isinstance(value, str) or form == "column" or form == "table":
             return text
         return text.translate(str.maketrans(",.", ".,")) if form == "German" else text.replace(",", "")
@@ -64,6 +70,7 @@ def test_the_reports_of_nsys_stats(form, seed):
         timed("Instances", "Range", [("step", 5, 10**12, "PushPop")], ["Style"]),
         timed("Num Calls", "Name", [("cudaLaunchKernel", 7, 10**12)]),
         timed("Instances", "Name", kernels),
+        [["Start (ns)", "Duration (ns)", "Device"], [*range(1, 12), "NVIDIA A100 (0)"]],
         timed("Count", "Operation", [(up, 20, 3 * 10**9), ("[CUDA memset]", 4, 10**9)]),
         sizes,
     ]

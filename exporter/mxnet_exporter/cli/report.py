@@ -68,6 +68,7 @@ def _report(arguments: argparse.Namespace) -> int:
     named = [one for file, own in loaded for one in _named(file, own)]
     report, pairs = Report(profiles=[profile for _, profile in named]), []
     saved = [one for _, own in loaded for one in own.comparisons]
+    are_of_one_paste = len(files) == 1 and not any(profile.live for profile in report.profiles)  # and not two ranks
     if arguments.against:
         olds = _named(arguments.against, load_report(arguments.against))
         if len(olds) not in (1, len(named)):
@@ -78,7 +79,7 @@ def _report(arguments: argparse.Namespace) -> int:
         pairs = list(zip(named, cycle(olds)))
     elif saved and not arguments.fail_over:
         report.comparisons = saved
-    elif len(named) == 2 and (are_alike(*report.profiles) or (arguments.fail_over and len(files) == 1)):
+    elif len(named) == 2 and (are_alike(*report.profiles) or (arguments.fail_over and are_of_one_paste)):
         pairs = [(named[1], named[0])]
     elif arguments.fail_over:
         raise InputError("--fail-over needs --against OLD, the profile to compare with, or two tables in one input.")

@@ -68,7 +68,9 @@ class Host:
     def _sample(self, asked: int) -> List[Tuple[int, str]]:
         """Only from outside: the job must get no child that it did not start. A result is given several times."""
         if asked > self._samplings_asked and not self._sampling and self._number != os.getpid() and py_spy():
-            self._samplings_asked, self._sampling = asked, Sampling(self._number)
+            self._samplings_asked = asked
+            with suppress(OSError):  # then the loop's own line is all that is known
+                self._sampling = Sampling(self._number)
         samples = self._sampling.result() if self._sampling else None
         if samples is not None:
             self._sampling, self._samples, self._samples_left = None, samples, _TIMES_GIVEN

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Callable, Dict, List, Optional, Tuple
 
 from .destination import Destination
 from .events import Events
-from .faults import belongs_to_script, suppress_ours
+from .faults import belongs_to_script, ours, suppress_ours
 from .health import Part
 from .hooks import table
 from .hooks.copies import Reasons
@@ -90,6 +90,7 @@ class Attachment:
         reasons = Reasons(mx, recorder, recording.part("copies")) if self.timer else None
         for row in table.rows(mx, recorder, LifetimeHooks(recorder, recording.tell), reasons):
             self._patches.wrap(*row)
+        recording.tell("has_mkldnn", bool(getattr(mx.runtime.Features().get("MKLDNN"), "enabled", False)))
         getenv = ctypes.CDLL(None)["getenv"]  # ps-lite sets the variable from C, so os.environ lacks it
         getenv.restype = ctypes.c_char_p
         if is_late and (getenv(b"DMLC_RANK") or b"").isdigit():
@@ -105,9 +106,12 @@ class Attachment:
 
     def load_census(self) -> None:
         """On the script's thread, since ours import nothing. Most jobs never need it."""
-        from .hooks.census import Census
+        try:
+            from .hooks.census import Census
 
-        self._census = self._census or Census(self.mx, self._recording.recorder, self._recording.part("census"))
+            self._census = self._census or Census(self.mx, self._recording.recorder, self._recording.part("census"))
+        except Exception as error:
+            self._recording.part("census").failed(ours(error))
 
     def _install_user_ranges(self) -> None:
         if self._options["user_ranges"]:

@@ -9,6 +9,7 @@ from types import CodeType
 from typing import Any, List, Optional, Set, Tuple
 
 from . import launcher
+from .faults import suppress_ours
 from .frames import stack_of
 
 OWN_SOCKETS: Set[int] = set()  # those of a reader in this process
@@ -49,7 +50,7 @@ def full_descriptors() -> Optional[Tuple[int, str]]:
 
 
 def _held_by(descriptor: int) -> str:
-    with suppress(OSError):
+    with suppress_ours(OSError):
         path = os.readlink(f"/proc/self/fd/{descriptor}")
         return "arrays" if path.startswith("/dev/shm/mx_") else "files" if path[0] == "/" else "sockets or pipes"
     return ""

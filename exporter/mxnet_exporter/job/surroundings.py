@@ -1,6 +1,7 @@
 """What was run, and on what: all that can make two runs differ, with no credential."""
 
 import os
+import re
 import sys
 from contextlib import suppress
 from typing import Any, Tuple
@@ -10,6 +11,7 @@ from .masking import label, masked
 _SPEED_VARIABLES = ("MXNET_", "OMP_", "GOMP_", "KMP_", "MKL", "DNNL_", "OPENBLAS_", "MALLOC_", "CUDA_VISIBLE_DEVICES")
 _OUR_VARIABLES = ("MXNET_EXPORTER_", "MXNET_WATCH")
 _MOST_VARIABLES, _LONGEST_COMMAND, _LONGEST_WORD = 30, 1000, 4000
+_SECRET_OPTION = re.compile(r"(?i)( -[\w-]{0,60}(?:key|auth|token|pass(?:word|wd)?|secret)[ =])\S+")
 _HIDDEN = str.maketrans(" \t\n'\"&", "\ue000\ue000\ue000\ue001\ue002\ue003")  # so a secret with these is one word
 _SHOWN = str.maketrans("\ue000\ue001\ue002\ue003", " '\"&")
 
@@ -27,7 +29,7 @@ def surroundings() -> Tuple[Any, ...]:
 def _command() -> str:
     words = [os.path.basename(sys.executable or "python"), *map(str, getattr(sys, "argv", ())[:_LONGEST_COMMAND])]
     command = " ".join(masked(word[:_LONGEST_WORD]).translate(_HIDDEN) for word in words)
-    return masked(command[: 5 * _LONGEST_WORD]).translate(_SHOWN)[:_LONGEST_COMMAND]
+    return masked(_SECRET_OPTION.sub(r"\1***", command[: 5 * _LONGEST_WORD])).translate(_SHOWN)[:_LONGEST_COMMAND]
 
 
 def _cpu() -> str:

@@ -162,5 +162,6 @@ class Vitals(Struct, omit_defaults=True):
     kept_graph: Optional[List[Place]] = None  # as a census ends: the line that feeds a graph from step to step, if any
     worker_death: Optional[WorkerDeath] = None
     full_descriptors: Optional[Tuple[int, str]] = None  # their limit, and what most of them hold
+    has_mkldnn: bool = False
     longest_weights: Dict[str, List[int]] = {}
     was_interrupted: bool = False  # by Ctrl-C

@@ -14,6 +14,8 @@ HEADING = re.compile(
     rf"{_BETWEEN}(?P<count>Instances|Count|Operations|Num Calls|Calls)\b(?P<rest>.*)"
 )
 _FIGURE = re.compile(r"Avg|Average|Med|Min|Max|StdDev")
+_NEXT_REPORT = re.compile(r"Processing \[|\*\* .*:|Executing '|Start ?\(\w+\)|Statistics[^:]{0,30}:")
+_DECIMAL_COMMA = re.compile(r"(?m)^\W{0,20}\d{1,3},\d[ \t|;]")  # in a percentage
 _NUMBER = r"\d[\d,.']{0,30}"
 _BYTES_IN = {"B": 1, "KB": 1e3, "kB": 1e3, "MB": 1e6, "GB": 1e9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 _KERNELS, _COPIES, _SIZES, _BOTH = range(4)
@@ -53,12 +55,16 @@ def _summary(reports: dict[int, _Report]) -> Summary:
 
 def _reports(text: str) -> Iterator[_Report]:
     report, columns, delimiter, before = None, 0, "", ""
+    has_commas = _DECIMAL_COMMA.search(text) is not None  # nsys follows the locale
     for line in (line[:10_000] for line in text.replace("\u00a0", " ").split("\n")):
         if heading := HEADING.search(line):
             yield from filter(None, [report])
             report, delimiter = _begin(heading, before), next((one for one in ",;\t" if one in heading[0]), "")
             columns = len(_FIGURE.findall(heading["rest"])) + (3 if "%" in heading[0] else 2)
-        elif report and (row := _row(line, columns, delimiter)):
+        elif _NEXT_REPORT.search(line):
+            yield from filter(None, [report])
+            report = None
+        elif report and (row := _row(line, columns, delimiter, has_commas)):
             report.rows.append(row)
         before = line if line.strip() else before
     yield from filter(None, [report])
@@ -77,7 +83,7 @@ def _begin(heading: re.Match[str], title: str) -> _Report | None:
     return _Report(_KERNELS, unit, []) if heading["count"] == "Instances" and "Name" in rest else None
 
 
-def _row(line: str, columns: int, delimiter: str) -> tuple[list[float], str] | None:
+def _row(line: str, columns: int, delimiter: str, has_commas: bool) -> tuple[list[float], str] | None:
     """Whatever stands before its figures is a log's."""
     if delimiter:
         cells = next(csv.reader([line.replace("\0", "")], delimiter=delimiter), [])
@@ -86,7 +92,6 @@ def _row(line: str, columns: int, delimiter: str) -> tuple[list[float], str] | N
     if not found:
         return None
     figures = found[1].split()
-    has_commas = re.search(r",(\d{1,2}|\d{4,})$", figures[0]) is not None  # nsys follows the locale
     table = str.maketrans(",", ".", ".'") if has_commas else str.maketrans("", "", ",'")
     try:
         return [float(figure.translate(table)) for figure in figures[:3]], found[2].strip()

@@ -18,7 +18,7 @@ _GATES = {"lstm": 4, "gru": 3}
 # They touch only a part of their arrays, or nothing where MXNet works in place.
 _PARTIAL = re.compile(
     r"(?i)embedding|take|pick|gather|slice|crop|reshape|flatten|expand_dims|squeeze|copy|identity|blockgrad|"
-    r"stop_gradient|make_?loss|dropout|cast|_like|_array$|sequencelast|^_backward_(add|SoftmaxOutput)$"
+    r"stop_gradient|make_?loss|dropout|(?<!broad)cast|_like|_array$|sequencelast|^_backward_(add|SoftmaxOutput)$"
 )
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any, Iterator, NamedTuple, Optional, Sequence
 
-from ...model.vitals import Crowding, Standstill
+from ...model.vitals import Crowding, Standstill, WorkerDeath
 from ...model.window import Step, Window
 from .graph import TimedGraph
 from .graphs import Graphs
 from .growth import Growth
 from .recent import RecentTime
+
+_DEATH_STANDS_SECONDS = 600.0
 
 
 class Peer(NamedTuple):
@@ -53,6 +55,13 @@ class Condition(NamedTuple):
     @property
     def has_ended(self) -> bool:
         return self.latest.final or self.outside.is_dead
+
+    @property
+    def recent_death(self) -> WorkerDeath | None:
+        """Of a worker, until the job has gone on for a while."""
+        vitals = self.latest.vitals
+        since = self.latest.elapsed - vitals.quiet_seconds - _DEATH_STANDS_SECONDS
+        return vitals.worker_death if vitals.worker_death and vitals.worker_death.elapsed > since else None
 
     @property
     def variables(self) -> dict[str, str]:

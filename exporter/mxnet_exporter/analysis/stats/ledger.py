@@ -18,7 +18,9 @@ from .totals import Totals
 _SHORTEST_MEMORY, _LONGEST_MEMORY = 120.0, 1800.0  # between them, a third of the run
 _MOST_USES = 600
 _SHORTEST_RECORDING = 0.02
-_STEPS, _READS, _WORK, _EXCHANGE, _RECORDED, _REQUESTS, _GPU, _GPU_READINGS, _FREE, _CPU_READINGS, _FAULTS = range(11)
+_STEPS, _READS, _WORK, _EXCHANGE, _RECORDED, _REQUESTS, _GPU, _GPU_READINGS, _FREE, _CPU_READINGS, _FAULTS, _WALL = (
+    range(12)
+)
 
 
 class Ledger:
@@ -33,7 +35,8 @@ class Ledger:
         self._setup_seconds: defaultdict[tuple[str, Optional[Place]], float] = defaultdict(float)
         self._helpers: Sequence[Helper] = ()
         self._has_begun = self._serves = False
-        self._run_seconds = 0.0
+        self._set_up_at: dict[tuple[str, Optional[Place]], int] = {}  # the run's steps at the latest
+        self._run_seconds, self._run_steps = 0.0, 0
         self._cpu_seconds: float | None = None
         self._overlap = 1.0  # busy time for each second of operators, which is less where they run side by side
 
@@ -48,6 +51,7 @@ class Ledger:
         warm_up, spent = vitals.spent[: vitals.warm_up], vitals.spent[vitals.warm_up :]
         spent = self._with_network(spent) if sums[_EXCHANGE] else spent
         self._run_seconds += sum(one.seconds for one in spent)
+        self._run_steps += len(window.steps)
         sums[_STEPS] += len(window.steps)
         sums[_READS] += vitals.reads * self._has_begun
         sums[_REQUESTS] += window.inference_seconds * window.serving
@@ -56,7 +60,7 @@ class Ledger:
         for setup in vitals.setups:
             key = setup.what, setup.place
             self._setup_seconds[key] += setup.seconds * (key in self._setups)  # the first is no repeat
-            self._setups[key] = self._setups.get(key, -1) + 1
+            self._setups[key], self._set_up_at[key] = self._setups.get(key, -1) + 1, self._run_steps
         self._helpers = vitals.helpers
         self._forget()
         return warm_up + spent
@@ -77,6 +81,7 @@ class Ledger:
         if loads and None not in loads:
             sums[_GPU] += max(filter(None, loads), default=0.0) * window.seconds
             sums[_GPU_READINGS] += window.seconds
+        sums[_WALL] += window.seconds
         sums[_FAULTS] += window.vitals.faulting_seconds / (window.busy_threads or 1)
         before, cores = self._cpu_seconds, figures.get("process_cpu_limit_cores")
         used = figures.get("process_cpu_seconds_total", 0.0) + figures.get("worker_cpu_seconds_total", 0.0)
@@ -134,6 +139,10 @@ class Ledger:
                 seconds = self._uses.pop(use)
                 self._uses[Use(use.part)] += seconds
 
+    def _still_recurs(self, key: tuple[str, Place | None]) -> bool:
+        """Unlike the set-up of each model of an ensemble, at the start."""
+        return (self._run_steps - self._set_up_at[key]) * self._setups[key] <= 2 * self._sums[_STEPS]
+
     def recent(self) -> RecentTime:
         seconds, sums, work = self._seconds, self._sums, sum(self._phases.values())
         return RecentTime(
@@ -145,8 +154,8 @@ class Ledger:
             self._busy,
             {phase: value / work for phase, value in self._phases.items() if work},
             {suspect: value / work for suspect, value in self._suspects.items() if work},
-            {key: (count, self._setup_seconds[key]) for key, count in self._setups.items()},
+            {key: (count, self._setup_seconds[key]) for key, count in self._setups.items() if self._still_recurs(key)},
             sums[_FREE] / sums[_CPU_READINGS] if sums[_CPU_READINGS] else None,
             sums[_GPU] / sums[_GPU_READINGS] if sums[_GPU_READINGS] else None,
-            min(sums[_FAULTS] / sums[_RECORDED], 1.0) if sums[_RECORDED] > _SHORTEST_RECORDING else None,
+            min(sums[_FAULTS] / sums[_WALL], 1.0) if sums[_WALL] > _SHORTEST_RECORDING else None,
         )

@@ -51,6 +51,7 @@ class Status(Struct):
     sees_all_memory: bool = False
     uncounted_copies: List[str] = []
     uses_nccl: bool = False
+    has_mkldnn: bool = False
     has_optimizer: bool = False
     optimizer: str = ""  # the latest that was made
     longest_weights: Dict[str, List[int]] = {}  # the shapes of the matrices with most rows, by name

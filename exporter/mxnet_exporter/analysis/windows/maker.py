@@ -157,6 +157,7 @@ class WindowMaker:
         kernel, faults = (new - old for new, old in zip(self._tick.kernel, before.kernel))
         window.vitals.faulting_seconds = max(min(kernel, faults * _LONGEST_PAGE_FAULT), 0.0) * bool(before.kernel[1])
         window.vitals.reads = max(self._tick.reads - before.reads, 0)
+        window.vitals.has_mkldnn = status.has_mkldnn
         window.vitals.is_distributed, window.vitals.longest_weights = status.is_distributed, status.longest_weights
         self._attempt("activity", lambda: self.activity.read(window, is_busy, moment.listens, threads, host, status))
         self._attempt("parts", lambda: self.parts.read(window, piece.spans, samples, piece.all(events.Collection)))

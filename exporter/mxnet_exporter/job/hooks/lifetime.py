@@ -10,7 +10,7 @@ from ..recorder import Recorder
 from ..threads import OURS
 from .patches import Function
 
-_MOST_WEIGHTS = 6
+_MOST_WEIGHTS, _KILLED = 6, "_mxnet_exporter_killed"
 
 
 class LifetimeHooks:
@@ -57,11 +57,13 @@ class LifetimeHooks:
         return construct
 
     def worker(self, original: Function) -> Function:
-        """A pool replaces one that has died without a word, and its batch never comes."""
+        """For `poll` and `kill`. A pool replaces one that has died without a word, and its batch never comes."""
 
         def poll(process: Any, *arguments: Any, **named: Any) -> Any:
+            if original.__name__ == "kill":
+                vars(process)[_KILLED] = True
             was_alive, status = process.returncode is None, original(process, *arguments, **named)
-            if was_alive and status and status < 0 and self._recorder.part.on:
+            if was_alive and status and status < 0 and self._recorder.part.on and _KILLED not in vars(process):
                 with suppress_ours():
                     self._recorder.note_now("worker_death", -status)
             return status

@@ -52,7 +52,8 @@ def rows(mx: Any, recorder: Recorder, lifetime: LifetimeHooks, reasons: Optional
     yield mx.gluon.Trainer, "__init__", lifetime.trainer
     yield mx.kvstore.KVStore, "__init__", lifetime.kvstore
     yield from ((*place, lifetime.graph) for kind in (executor, mx.nd.CachedOp) for place in _defining(kind, "__del__"))
-    yield import_module("multiprocessing.popen_fork").Popen, "poll", lifetime.worker
+    child = import_module("multiprocessing.popen_fork").Popen
+    yield from ((child, name, lifetime.worker) for name in ("poll", "kill") if hasattr(child, name))
     yield from ((owner, name, setup.setup(recorder, what)) for owner, name, what in _setting_up(mx))
     if reasons:
         yield from _copying(mx, reasons)

@@ -26,7 +26,7 @@ _RECORDS = (
 def check(condition: Condition) -> Iterator[Diagnosis]:
     """A loader that has broken down is not slow."""
     recent, vitals = condition.recent, condition.latest.vitals
-    if not (vitals.worker_death or vitals.full_descriptors):
+    if not (condition.recent_death or vitals.full_descriptors):
         helping = recent.helping(DATA)
         lines = helping if any(use.place for use in helping) else None
         yield from cost_of_part(

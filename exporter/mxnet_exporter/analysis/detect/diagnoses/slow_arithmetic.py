@@ -15,7 +15,7 @@ _ENABLE = "Unset that variable, unless it was set to avoid a fault in MKLDNN."
 
 def check(condition: Condition) -> Iterator[Diagnosis]:
     yield from _among(condition, "double_precision", _is_double, "compute in float64", _CAST)
-    if condition.variables.get("MXNET_MKLDNN_ENABLED") == "0":
+    if condition.variables.get("MXNET_MKLDNN_ENABLED") == "0" and condition.latest.vitals.has_mkldnn:
         yield from _among(
             condition, "mkldnn_off", _needs_mkldnn, "run without MKLDNN, since MXNET_MKLDNN_ENABLED=0", _ENABLE
         )

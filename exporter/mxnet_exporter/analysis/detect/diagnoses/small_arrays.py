@@ -14,7 +14,10 @@ from ..costs import cost, its_time, speed_at_most
 _OWN = (DISPATCH, PYTHON)
 _MANY_READS = 8  # in a step
 _READING = 0.15  # of the loop's own time
-_VECTORIZE = "Vectorize that loop: call each operator once, on the whole batch."
+_VECTORIZE = (
+    "Vectorize that loop: call each operator once, on the whole batch. "
+    "If each round needs the one before, give each round more samples instead."
+)
 _READ_ONCE = "Vectorize that loop, or call asnumpy() once on the whole array before it."
 
 

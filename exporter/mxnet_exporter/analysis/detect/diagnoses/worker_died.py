@@ -9,7 +9,6 @@ from ....model.report import CRITICAL, WARNING, Diagnosis
 from ...stats.condition import Condition
 from .crash import SIGNAL_NAMES
 
-_STANDS_SECONDS = 600.0
 _NATIVE = "Native code failed in it. With num_workers=0 the same fault shows its line."
 _ADVICE: dict[int, str] = {
     signal.SIGBUS: "A worker gets that when /dev/shm is full. Make it larger, or give the DataLoader thread_pool=True.",
@@ -19,8 +18,8 @@ _ADVICE: dict[int, str] = {
 
 
 def check(condition: Condition) -> Iterator[Diagnosis]:
-    death, has_stopped = condition.latest.vitals.worker_death, condition.has_failed or bool(condition.standstill)
-    if death and (condition.latest.elapsed - death.elapsed < _STANDS_SECONDS + condition.latest.vitals.quiet_seconds):
+    death, has_stopped = condition.recent_death, condition.has_failed or bool(condition.standstill)
+    if death:
         name = SIGNAL_NAMES.get(death.signal, "unnamed")
         who = f"{death.count} workers have died, the last" if death.count > 1 else "A worker died"
         yield Diagnosis(
