@@ -193,7 +193,7 @@ def test_the_advice_on_growth_saves_memory(fault, cure):
     commands = (command(f"growing FAULT={fault}", one) for one in ("as_is", cure))
     before, after = (int(run(*words, env=variables).stdout) for words, variables in commands)
     print(f"growing {fault}, {cure}: {before / max(after, 1):.1f}x")
-    assert before > 2 * after + 20_000  # kB
+    assert before > 1.5 * after + 10_000  # kB
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ FAULT = os.environ["FAULT"]
 net = stack(*(gluon.nn.Conv2D(64 if FAULT == "backlog" else 16, 3) for _ in range(3)))
 net.initialize()
 trainer, kept, sizes = gluon.Trainer(net.collect_params(), "sgd"), [], itertools.product(range(32, 64), range(32, 64))
-for step in range(40 if FAULT == "backlog" else 400):
+for step in range(40 if FAULT == "backlog" else 900):
     if step == 3:
         nd.waitall()
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

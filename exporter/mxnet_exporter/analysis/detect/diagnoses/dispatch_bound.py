@@ -23,7 +23,8 @@ def check(condition: Condition) -> Iterator[Diagnosis]:
         share = sum(share for use, share in recent.uses.items() if use.part == DISPATCH and not use.loop)
         share -= sum(seconds for _, seconds in recent.setups.values()) / max(recent.seconds, 1e-3)
         text, advice = "MXNet's Python front end", _LARGER_BATCH
-        if share <= _MOST_OF_THE_TIME or condition.latest.serving:
+        in_loops = sum(share for use, share in recent.uses.items() if use.loop)  # whose gradients are in that share
+        if share <= _MOST_OF_THE_TIME or in_loops >= WORTH_A_REMARK or condition.latest.serving:
             return
     text += f" takes {share:.0%} of {its_time(condition)}."
     yield from cost(
