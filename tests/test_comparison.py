@@ -110,7 +110,7 @@ def test_two_ranks_are_not_taken_for_an_old_run_and_a_new_one():
 @pytest.mark.fast
 def test_a_cut_table_is_compared_only_in_what_it_has_and_says_so_once():
     text = run(COMMAND, "report", CASES / "table-cut.txt", "--against", CASES / "table-old.txt").stdout
-    assert "gone" not in text and text.count("Rows are missing") == 1
+    assert "from 100 ms to 20 ms" in text and "gone" not in text and text.count("Rows are missing") == 1
     assert text.index("that both have") < text.index("Rows are missing") < text.index("What explains it")
 
 

@@ -26,9 +26,8 @@ def compare(new: Profile, old: Profile, fail_over: float | None, names: tuple[st
     after, before = _tallies(new), _tallies(old)
     if not after.keys() & before.keys():
         raise InputError(f"{new_name} and {old_name} have no operator in common. Compare runs of one model.")
-    # What a cut table lacks is neither gone nor new.
-    after = {name: tally for name, tally in after.items() if name in before or not old.incomplete}
-    before = {name: tally for name, tally in before.items() if name in after or not new.incomplete}
+    if new.incomplete or old.incomplete:  # what a cut table lacks is neither gone nor new
+        after, before = ({name: side[name] for name in after if name in before} for side in (after, before))
     scale = _length_ratio(after, before)
     found = Comparison(
         old_name, new_name, _changes(after, before, scale), scale * _seconds(before), _seconds(after), scale

@@ -8,6 +8,7 @@ import signal
 import threading
 from collections import deque
 from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import contextmanager
 from typing import Any, Callable, Iterator
 
 from ..model.records import CHUNK_BYTES, TraceBatch
@@ -39,12 +40,26 @@ def read_in_parallel(descriptor: int, reader: TraceReader, advance: Callable[[in
     with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _end_with_parent) as pool:
         under_way: deque[Future[bytes]] = deque()
         for start, end in parts[1:]:
-            under_way.append(pool.submit(_work, descriptor, start, end, reader.devices))
+            with _interrupt_put_off():
+                under_way.append(pool.submit(_work, descriptor, start, end, reader.devices))
             if len(under_way) > 2 * workers:
                 yield reader.join(under_way.popleft().result())
             advance(end - start)
         while under_way:
             yield reader.join(under_way.popleft().result())
+
+
+@contextmanager
+def _interrupt_put_off() -> Iterator[None]:
+    """Python drops an exception that is raised in one of its hooks around a fork."""
+    came: list[int] = []
+    usual = signal.signal(signal.SIGINT, lambda number, _: came.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if came:
+        signal.raise_signal(signal.SIGINT)
 
 
 def _end_with_parent() -> None:

@@ -68,7 +68,7 @@ def report_in(source: str, text: str) -> Report:
         )
     if nsys_text.HEADING.search(text):
         profiles += [_from_summary(source, summary) for summary in nsys_text.read_summaries(text)]
-        if not profiles:
+        if not profiles and "(%)" in text:
             raise InputError(
                 f"{source}: it has no row of kernels or copies. Run: nsys stats --report cuda_gpu_kern_sum"
             )
