@@ -39,29 +39,19 @@ def _diagnosis(
     condition: Condition, graph: TimedGraph, slow: dict[int, Rate], is_backward: bool, weight: float
 ) -> Iterator[Diagnosis]:
     index = max(slow, key=lambda index: slow[index].spare_seconds or 0)
-    node, (seconds, work, best_flops, best_bytes, _), layer = (
-        graph.nodes[index],
-        slow[index],
-        graph.layer_of(index).layer,
-    )
+    node, layer, (seconds, work, best_flops, best_bytes, _) = graph.nodes[index], graph.layer_of(index), slow[index]
     amount, best, unit = (work.flops, best_flops, "FLOP") if work.flops else (work.bytes or 0, best_bytes, "B")
-    ratio = seconds / (graph.mean(index, False) or seconds)
-    layers = f"{layer}{f' and {len(slow) - 1} more' if len(slow) > 1 else ''}"
-    text = (
-        f"The {'backward' if is_backward else 'forward'} pass of {node.operator} is slow for its size in {layers}: it "
-    )
+    way, ratio = "backward" if is_backward else "forward", seconds / (graph.mean(index, False) or seconds)
+    others = f" and {len(slow) - 1} more" if len(slow) > 1 else ""
+    text = f"The {way} pass of {node.operator} is slow for its size in {layer.layer}{others}: it "
     text += f"takes {ratio:.0f} times its forward pass, and " if ratio >= _LOPSIDED else ""
     text += f"reaches {rate(amount / seconds, unit)} where {node.device} reaches {rate(best, unit)} in this job."
     share = weight * sum(one.spare_seconds or 0 for one in slow.values())
     advice = _for_batch_norm(graph, index) if node.operator == "BatchNorm" and ratio >= _LOPSIDED else ""
-    facts: dict[str, Any] = {
-        "operator": node.operator,
-        "pass": "backward" if is_backward else "forward",
-        "times_forward": ratio,
-    }
+    facts: dict[str, Any] = {"operator": node.operator, "pass": way, "times_forward": ratio}
     if advice:  # which makes the gradients around it faster too
         facts["gain_at_most"] = None
-    return cost_in_the_engine(condition, "slow_kernel", share, text, advice, layer, **facts)
+    return cost_in_the_engine(condition, "slow_kernel", share, text, advice, layer.layer, **facts)
 
 
 def _for_batch_norm(graph: TimedGraph, index: int) -> str:
