@@ -69,11 +69,9 @@ def facts_of(frame: Frame) -> Tuple[Any, ...]:
     around = [loop for loop in loops if loop.start <= offset < loop.end]
     loop_end = next((loop.end for loop in around if offset < loop.body), None)
     place = code.co_filename, line, code.co_name, module, origin, code.co_firstlineno, offset, loop_end
-    is_generator, is_loader = (
-        code.co_flags & inspect.CO_GENERATOR,
-        code.co_name in _FETCHING and code in _loaders_methods(),
-    )
-    return (*place, bool(is_generator), "next" in names, line in asking, is_loader, around[-1] if around else None)
+    is_generator = bool(code.co_flags & inspect.CO_GENERATOR)
+    is_loader = code.co_name in _FETCHING and code in _loaders_methods()
+    return (*place, is_generator, "next" in names, line in asking, is_loader, around[-1] if around else None)
 
 
 @lru_cache(maxsize=256)
