@@ -69,11 +69,11 @@ def test_the_layer_that_holds_most_memory_comes_first(report_of):
 
 
 def test_a_jobs_hot_lines_rates_and_record(open_page):
-    job = sys.executable, ROOT / "tests/programs/causes/python_metric.py", 3
+    job = sys.executable, ROOT / "tests/programs/causes/slow_generator.py", 3
     run(COMMAND, "watch", "--port", "0", "--report", "report.html", "--", *job)
     page = open_page("report.html")
-    assert "in ranked_pairs" in rows_in(page, "Hot lines")[0][0]
-    assert "python_metric.py 3" in page.get_by_label("What was run").inner_text()
+    assert "in read_batches" in rows_in(page, "Hot lines")[0][0]
+    assert "slow_generator.py 3" in page.get_by_label("What was run").inner_text()
     go(page, "Layers")
     assert "GFLOP/s" in page.get_by_label("Time that layers could give back").inner_text()
 

@@ -53,5 +53,7 @@ def diagnosed(profile: Profile, standing: Iterable[Diagnosis] = ()) -> Profile:
 def _precedence(diagnosis: Diagnosis) -> tuple[int, int, float]:
     """A cost with a known cure is worth more than one without."""
     worth = diagnosis.evidence.get(AT_STAKE, 0.0) * (1 if diagnosis.advice else 0.5)
-    name = _COSTS[0] if worth else "slowdown" if "pattern" in diagnosis.evidence else diagnosis.code
+    name = _COSTS[0] if worth else diagnosis.code
+    if "pattern" in diagnosis.evidence:  # one that is only information, as on a larger input, follows the costs
+        name = "gpu_idle" if diagnosis.severity == INFO else "slowdown"
     return _SEVERITIES.index(diagnosis.severity), _NAMES.index(name if name in _NAMES else "host_leak"), -worth
