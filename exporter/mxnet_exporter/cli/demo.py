@@ -64,8 +64,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _standing(exporter: Exporter) -> dict[tuple[str, str | None], str]:
     snapshots = exporter._service.snapshots() if exporter._service else ()
-    found = (one for snapshot in snapshots for one in snapshot.diagnoses if one.severity != INFO)
-    return {(one.code, one.evidence.get("operator")): one.text for one in found}
+    return {
+        (one.code, one.evidence.get("operator")): one.text
+        for snapshot in snapshots
+        for one in snapshot.diagnoses
+        if one.severity != INFO or "pattern" in one.evidence  # a detector's verdict is a catch at any severity
+    }
 
 
 def _announce(exporter: Exporter, known: set[tuple[str, str | None]], began: float, ended: threading.Event) -> None:
