@@ -20,14 +20,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("MXNET_", "DMLC_", "CUDA_")):
             monkeypatch.delenv(name)
-    for folder in ("work", "tmp"):
-        (tmp_path / folder).mkdir()
+    (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path_factory.mktemp("t")))  # short: a DataLoader puts sockets there
     monkeypatch.setenv("PYTHONPATH", f"{ROOT / 'tests'}{os.pathsep}{ROOT / 'benchmarks'}")
 
 
