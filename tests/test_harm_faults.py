@@ -53,7 +53,7 @@ def test_a_broken_spool(fault):
         if fault == "full":
             limit_file_size(200)
         elif fault == "vanished":
-            shutil.rmtree(spool)
+            shutil.rmtree(spool.rename("gone"))  # in one step, since the job goes on writing
         elif os.getuid() == 0:
             os.seteuid(65534)
         else:
