@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, Optional, Sequence
 
 from msgspec import Struct
 
+from .kinds import COPY
 from .records import Allocation, Copy, Kernel
 from .views import Views
 from .window import Surroundings
@@ -289,6 +290,12 @@ class Profile(Struct):
     hot_lines: List[HotLine] = []
     elapsed_by_kind: Dict[str, float] = {}  # in which any call of that kind was under way, where there are copies
     warning_topics: Dict[str, str] = {}  # for each warning that is about some figures only
+
+    def elapsed(self, kind: str) -> float:
+        """The seconds of compute or of copies. Calls that overlap count once, where that is known."""
+        rows: Sequence[Kernel | Copy] = self.copies if kind == COPY and self.kernels else self.kernels
+        summed = self.seconds_by_kind.get(kind, sum(row.total_seconds or 0.0 for row in rows))
+        return self.elapsed_by_kind.get(kind, summed)
 
     def warn(self, text: str, topic: str = "") -> None:
         self.warnings.append(text)

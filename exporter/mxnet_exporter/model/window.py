@@ -287,9 +287,7 @@ class Window(Struct):
     starved_share: Optional[float] = None  # of its time, of the main thread or the engine thread that waited most
     busy_threads: Optional[int] = None  # of the engine
     steps: List[Step] = []
-    finished: List[
-        Tuple[str, float]
-    ] = []  # steps that the engine is through with: the phase, and its own time for each
+    finished: List[Tuple[str, float]] = []  # the phase and the engine's own time, of each step that it has ended
     undecided_from: Optional[int] = None  # the steps of this span and later ones are in a later window
     graphs: List[LayerTimes] = []
     timings: Optional[Timings] = None

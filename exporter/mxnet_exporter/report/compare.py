@@ -37,7 +37,7 @@ def compare(new: Profile, old: Profile, fail_over: float | None, names: tuple[st
         if phase.phase == TRAIN:
             found.old_step_seconds, found.new_step_seconds = phase.old_seconds, phase.new_seconds
     if found.phases:
-        main = max(found.phases, key=lambda phase: phase.regression)
+        main = _main_phase(found)
         found.layers, found.regression = layer_changes(new, old, main.phase)[:_MOST_LAYERS], main.regression
     else:
         found.regression = bool(fail_over and _seconds(after) > fail_over * scale * _seconds(before))
@@ -54,6 +54,11 @@ def are_alike(one: Profile, other: Profile) -> bool:
     shared = [sum(side[name].seconds for name in first.keys() & second.keys()) for side in (first, second)]
     is_whole = not (one.live or other.live or one.incomplete or other.incomplete)
     return is_whole and (shared[0] > _ALIKE_SHARE * _seconds(first) or shared[1] > _ALIKE_SHARE * _seconds(second))
+
+
+def _main_phase(found: Comparison) -> PhaseChange:
+    """The longest that failed, or else the longest."""
+    return max(found.phases, key=lambda phase: phase.regression)
 
 
 def _changes(after: dict[str, Tally], before: dict[str, Tally], scale: float) -> list[Change]:
@@ -98,7 +103,7 @@ def _sentences(found: Comparison, new: Profile, old: Profile) -> Iterator[str]:
         movement = _movement(phase.old_seconds, phase.new_seconds)
         yield f"{kind} {step} went {movement}{noise}{_per_sample(phase, new, old)}."
     if found.phases:
-        main = max(found.phases, key=lambda phase: phase.regression)
+        main = _main_phase(found)
         growth = (main.new_seconds - main.old_seconds) * main.is_beyond_noise
         causes = [_layer(one) for one in found.layers if _explains(one.added_seconds, growth, main.old_seconds)]
     else:

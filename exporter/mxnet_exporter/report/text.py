@@ -137,9 +137,7 @@ def _copies(profile: Profile) -> Iterator[str]:
             *((f"  {reason}", "", "", size(part)) for reason, part in copy.reasons.items()),
         )
     ]
-    compute = {**profile.seconds_by_kind, **profile.elapsed_by_kind}.get(COMPUTE) or sum(
-        kernel.total_seconds for kernel in profile.kernels
-    )
+    compute = profile.elapsed(COMPUTE)
     if rows and compute:
         rows.append(("(compute)", "", duration(compute), ""))
     title = "Copies against compute" + (" (bytes and time cover different copies)" if profile.live else "")

@@ -83,11 +83,16 @@ def _own(parts: Mapping[str, float], within: str | None) -> float:
     return sum(share for part, share in parts.items() if within or part not in (ENGINE, NETWORK))
 
 
+def spot_key(place: Place) -> object:
+    """Equal for the lines of one function. Each line at the top of a script stands alone."""
+    return place if place.function == "<module>" else (place.file, place.function)
+
+
 def spots_of(uses: Iterable[tuple[Use, float]]) -> list[Spot]:
     """The heaviest first."""
     groups: dict[object, dict[Place, float]] = {}
     for place, share in ((use.place, share) for use, share in uses if use.place):
-        lines = groups.setdefault(place if place.function == "<module>" else (place.file, place.function), {})
+        lines = groups.setdefault(spot_key(place), {})
         lines[place] = lines.get(place, 0.0) + share
     spots = (Spot(max(lines, key=lines.__getitem__), sum(lines.values())) for lines in groups.values())
     return sorted(spots, key=lambda spot: -spot.share)

@@ -15,17 +15,8 @@ from ..costs import AT_STAKE
 # Among those that are equally grave, a cause comes before its effect. Those with a share come in its order.
 _COSTS = (
     *("repeated_setup", "dense_gradient", "storage_fallback", "python_operator", "slow_arithmetic", "slow_kernel"),
-    "page_faults",
-    *(
-        "data_wait",
-        "python_time",
-        "small_arrays",
-        "dispatch_bound",
-        "network_wait",
-        "save_time",
-        "gc_time",
-        "idle_time",
-    ),
+    *("page_faults", "data_wait", "python_time", "small_arrays", "dispatch_bound", "network_wait", "save_time"),
+    *("gc_time", "idle_time"),
 )
 _NAMES = (
     *("out_of_memory", "worker_died", "out_of_descriptors", "hang", "crash", "not_finite", "no_update"),

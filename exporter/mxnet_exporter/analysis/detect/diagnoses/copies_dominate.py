@@ -23,11 +23,7 @@ _THROUGH_THE_HOST = "A kvstore with 'device' in its name adds up the gradients o
 
 
 def find(profile: Profile) -> Iterator[Diagnosis]:
-    seconds = {**profile.seconds_by_kind, **profile.elapsed_by_kind}
-    if profile.kernels:
-        seconds.setdefault(COPY, sum(item.total_seconds or 0 for item in profile.copies))
-        seconds.setdefault(COMPUTE, sum(kernel.total_seconds for kernel in profile.kernels))
-    copy, compute = seconds.get(COPY, 0.0), seconds.get(COMPUTE, 0.0)
+    copy, compute = profile.elapsed(COPY), profile.elapsed(COMPUTE)
     if copy > compute and not profile.incomplete and not _is_small_beside_the_loop(profile, copy):
         direction = max(profile.copies, key=lambda item: item.seconds or 0).direction
         reason = _main_reason(profile, direction)

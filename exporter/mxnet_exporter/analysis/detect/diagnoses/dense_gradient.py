@@ -10,7 +10,8 @@ from ....model.window import Table
 from ...stats.condition import Condition
 from ..costs import cost_in_the_engine
 
-SPARSE_OPTIMIZERS = "sgd, adam, adagrad or ftrl, the optimizers that update only the rows in use"
+_SPARSE = ("sgd", "adam", "adagrad", "ftrl")
+SPARSE_OPTIMIZERS = f"{', '.join(_SPARSE[:-1])} or {_SPARSE[-1]}, the optimizers that update only the rows in use"
 _FEW = 0.1  # of its rows
 _WHAT_CHANGES = "A row then gets momentum and weight decay only in the steps that use it."
 
@@ -43,5 +44,5 @@ def _name_of(condition: Condition, layer: str, table: Table) -> str:
 def _advice(condition: Condition, table: Table) -> str:
     """A weight that a decoder shares has a dense gradient whatever is done."""
     optimizer = condition.latest.surroundings and condition.latest.surroundings.optimizer
-    also = "" if optimizer in ("sgd", "adam", "adagrad", "ftrl") else f", and use {SPARSE_OPTIMIZERS}"
+    also = "" if optimizer in _SPARSE else f", and use {SPARSE_OPTIMIZERS}"
     return "" if table.is_shared else f"Give the Embedding sparse_grad=True{also}. {_WHAT_CHANGES}"

@@ -8,7 +8,7 @@ from typing import Iterator
 from ....model.report import Diagnosis
 from ....model.vitals import DISPATCH, IN_A_NETWORK, IN_A_READ, PYTHON, Use
 from ...stats.condition import Condition
-from ...stats.recent import spots_of
+from ...stats.recent import spot_key, spots_of
 from ..costs import cost, its_time, speed_at_most
 
 _OWN = (DISPATCH, PYTHON)
@@ -23,14 +23,14 @@ _READ_ONCE = "Vectorize that loop, or call asnumpy() once on the whole array bef
 
 def check(condition: Condition) -> Iterator[Diagnosis]:
     recent = condition.recent
-    loops: defaultdict[tuple[str, object], dict[Use, float]] = defaultdict(dict)
+    loops: defaultdict[object, dict[Use, float]] = defaultdict(dict)
     starts = {use.loop for use in recent.uses}  # the line of a comprehension also sums or stacks what that gives
     for use, share in recent.uses.items():
         loop = use.loop or (
             use.place if use.place in starts and use.manner != IN_A_NETWORK and use.part in _OWN else None
         )
         if loop:
-            loops[loop.file, loop.line if loop.function == "<module>" else loop.function][use] = share
+            loops[spot_key(loop)][use] = share
     calling = [uses for uses in loops.values() if _share(uses, PYTHON) < sum(uses.values()) / 2]
     for uses in sorted(calling, key=lambda uses: -sum(uses.values()))[:2]:
         yield from _diagnosis(condition, uses)
